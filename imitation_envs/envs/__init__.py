@@ -1,0 +1,1 @@
+"""The built-in environments: one folder a game, on one single-env base and one vector base."""

@@ -1,0 +1,1 @@
+"""Read a handwritten word, one letter a step."""

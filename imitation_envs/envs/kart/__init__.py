@@ -1,0 +1,1 @@
+"""Steer a kart round a track that floats in space."""

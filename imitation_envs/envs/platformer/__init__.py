@@ -1,0 +1,1 @@
+"""A side-scroller with gaps, pipes and enemies."""
