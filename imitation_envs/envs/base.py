@@ -22,9 +22,7 @@ class GameBase:
     metadata: dict[str, Any] = {"render_modes": RENDER_MODES, "render_fps": 30}
     render_mode: str | None
 
-    def __init__(
-        self, game: str | Game, rows: int, render_mode: str | None, settings: dict[str, Any]
-    ) -> None:
+    def __init__(self, game: str | Game, rows: int, render_mode: str | None, settings: dict[str, Any]) -> None:
         if render_mode not in (None, *RENDER_MODES):
             raise ValueError(f"render_mode must be one of {RENDER_MODES} or None, not {render_mode!r}")
         self.game: Game = pkgutil.resolve_name(game)(**settings) if isinstance(game, str) else game
@@ -35,6 +33,7 @@ class GameBase:
             "render_fps": self.game.fps,
             "oracle": self.game.oracle,
             "metrics": self.game.metrics,
+            "ratios": self.game.ratios,
             "max_steps": self.game.max_steps,
             "episodes": self.game.episodes,
         }
@@ -42,8 +41,8 @@ class GameBase:
             setattr(self, name, getattr(self.game, name))
         self._started = False
         self._overlay: Overlay | None = None
-        space = self.game.action_space
-        self._action_shape = (rows, int(np.prod(space.shape)))
+        space: Any = self.game.action_space
+        self._action_shape = (rows, int(np.prod(space.shape or 1)))
         if isinstance(space, spaces.Box):
             self._action_range = (-sys.float_info.max, sys.float_info.max, False)
         else:
@@ -63,9 +62,7 @@ class GameBase:
             self.state.dtype,
             self.state.shape,
         ):
-            raise ValueError(
-                "state must come from get_state() of an env with the same id, arguments and size"
-            )
+            raise ValueError("state must come from get_state() of an env with the same id, arguments and size")
         self.state[:] = state
         self._started = True
 
@@ -79,9 +76,7 @@ class GameBase:
 
     def _start(self, where: np.ndarray, options: dict[str, Any] | None = None) -> None:
         if options and (unknown := set(options) - set(self.game.reset_options)):
-            raise ValueError(
-                f"unknown reset options {sorted(unknown)}; this env takes {self.game.reset_options}"
-            )
+            raise ValueError(f"unknown reset options {sorted(unknown)}; this env takes {self.game.reset_options}")
         self.game.start(self.state, where, options or {})
         for field in ("reward", "steps", "terminated", "truncated"):
             self.state[field][where] = 0

@@ -33,6 +33,7 @@ class Game(ABC):
     action_space: spaces.Box | spaces.Discrete | spaces.MultiBinary
     row: np.dtype  # from `state_row`
     metrics: tuple[str, ...]  # the row's scalar fields that `info` reports
+    ratios: dict[str, tuple[str, str]] = {}  # figures that `evaluate` adds: one metric's total over another's
     max_steps: int  # no episode is longer
     fps: int
     oracle: str  # entry point of an `Oracle` subclass

@@ -1,0 +1,43 @@
+"""A frozen copy of the statistics of an SB3 `VecNormalize`."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from imitation_envs.common.observations import join, leaves, split
+
+
+@dataclass
+class Normalizer:
+    """Turns raw observations into what a model saw under `VecNormalize`, and a `VecFrameStack` outside it."""
+
+    space: Any
+    statistics: list[tuple[np.ndarray, np.ndarray] | None]  # for each leaf, one frame's mean and deviation
+    clip: float
+
+    @classmethod
+    def of(cls, vec_normalize: Any, space: Any) -> "Normalizer | None":
+        if vec_normalize is None or not vec_normalize.norm_obs:
+            return None
+        running = vec_normalize.obs_rms
+        parts = [running.get(key) for key in space] if isinstance(running, dict) else [running]
+        statistics = [part and (part.mean.copy(), np.sqrt(part.var + vec_normalize.epsilon)) for part in parts]
+        return cls(space, statistics, float(vec_normalize.clip_obs))
+
+    def __call__(self, observations: Any, undo: bool = False) -> Any:
+        parts = []
+        for part, leaf, pair in zip(split(self.space, observations), leaves(self.space), self.statistics):
+            if pair is not None:
+                mean, deviation = pair
+                stacked = np.flatnonzero(np.subtract(leaf.shape, mean.shape))
+                axis = 1 + int(stacked[0]) if len(stacked) else 1
+                frames = np.stack(np.split(part, part[0].size // mean.size, axis))
+                if undo:
+                    scaled = frames * deviation + mean
+                else:
+                    scaled = np.clip((frames - mean) / deviation, -self.clip, self.clip)
+                scaled[:-1][~frames[:-1].any(tuple(range(2, frames.ndim)))] = 0  # the stack's padding stays zero
+                part = np.concatenate(scaled, axis).astype(leaf.dtype if undo else np.float32)
+            parts.append(part)
+        return join(self.space, parts)
