@@ -1,0 +1,81 @@
+"""Fitted scikit-learn and SB3 models as teachers."""
+
+from typing import Any
+
+import numpy as np
+
+from imitation_envs.common.normalizer import Normalizer
+from imitation_envs.common.observations import Features, leaves, split, take
+from imitation_envs.common.stepper import Stepper
+from imitation_envs.common.subenvs import Residents
+from imitation_envs.experts.teachers import BatchTeacher
+
+
+class EstimatorTeacher(BatchTeacher):
+    """A fitted estimator gets our flat features, or plain numbers if it was fitted on categories as those."""
+
+    def __init__(self, expert: Any, stepper: Stepper) -> None:
+        super().__init__(expert, stepper)
+        self._features = Features(stepper.observation_space)
+        plain = sum(int(np.prod(leaf.shape)) for leaf in leaves(stepper.observation_space))
+        self._plain = getattr(expert, "n_features_in_", None) == plain != len(self._features.continuous)
+
+    def answer(self, slots: np.ndarray) -> Any:
+        obs, actions = take(self.stepper.obs, slots), self.stepper.actions
+        if self._plain:
+            rows = np.hstack([part.reshape(len(slots), -1) for part in split(self.stepper.observation_space, obs)])
+        else:
+            rows = self._features(obs)
+        answers = np.asarray(self.expert.predict(rows))
+        if actions.continuous and answers.size == len(slots) * actions.width:  # a regressor knows no bounds
+            return actions.from_values(answers.reshape(len(slots), -1))
+        return answers
+
+
+class SB3Teacher(BatchTeacher):
+    """Gets the input it was trained on: normalised as then, with its recurrent state and its action masks."""
+
+    def __init__(self, expert: Any, stepper: Stepper) -> None:
+        super().__init__(expert, stepper)
+        self._normalizer = Normalizer.of(_trained_under(expert, stepper), stepper.observation_space)
+        policy = getattr(expert, "policy", expert)
+        self._recurrent = hasattr(policy, "lstm_actor")
+        self._memory: Any = None
+        self._masks = None
+        if "Maskable" in type(policy).__name__:
+            self._masks = Residents(stepper.env, lambda env: env.get_wrapper_attr("action_masks"))
+
+    def label(self, ask: np.ndarray, labels: np.ndarray, answered: np.ndarray) -> None:
+        if self._recurrent:  # it must see every step, asked or not
+            starts = self.stepper.steps == 0
+            self._latest, self._memory = self.expert.predict(self._seen(slice(None)), self._memory, starts, True)
+        super().label(ask, labels, answered)
+
+    def _seen(self, slots: Any) -> Any:
+        obs = take(self.stepper.obs, slots)
+        return self._normalizer(obs) if self._normalizer else obs
+
+    def answer(self, slots: np.ndarray) -> Any:
+        if self._recurrent:
+            return self._latest[slots]
+        masks = {}
+        if self._masks:
+            replies = self._masks.call("__call__", dict.fromkeys(slots.tolist(), ()))
+            masks["action_masks"] = np.array([mask for _, mask in replies])
+        return self.expert.predict(self._seen(slots), deterministic=True, **masks)[0]
+
+
+def _trained_under(model: Any, stepper: Stepper) -> Any:
+    """The model's `VecNormalize`. A loaded model has lost it, and then takes the env's."""
+    attached = getattr(model, "_vec_normalize_env", None)
+    if attached is not None or getattr(model, "_last_original_obs", None) is None:
+        return attached
+    nearby = getattr(stepper, "vec_normalize", None)
+    if hasattr(model, "replay_buffer"):  # off-policy models set that attribute with or without a normaliser
+        return nearby if model.env is None else None
+    if nearby is None:
+        raise ValueError(
+            "this model was trained under VecNormalize, whose statistics are not in its file: "
+            "load it with env=VecNormalize.load(statistics_path, venv)"
+        )
+    return nearby

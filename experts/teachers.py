@@ -1,0 +1,67 @@
+"""An expert of any kind, tied to an env and answering for a batch of its slots."""
+
+from abc import ABC, abstractmethod
+from typing import Any
+
+import numpy as np
+
+from imitation_envs.common.observations import check_spaces, take
+from imitation_envs.common.stepper import Stepper
+
+
+class Teacher(ABC):
+    may_abstain = False  # whether None is an answer; otherwise it is more likely a missing `return`
+    who = "the expert answered"  # how an error about an answer begins
+
+    def __init__(self, expert: Any, stepper: Stepper) -> None:
+        self.expert = expert
+        self.stepper = stepper
+
+    @abstractmethod
+    def label(self, ask: np.ndarray, labels: np.ndarray, answered: np.ndarray) -> None:
+        """Answer for the masked slots of the stepper's current step, into `labels`, and mark them in `answered`.
+
+        It writes in place so that answers which came before an error are not lost.
+        """
+
+    def observe(self, executed: np.ndarray) -> None:  # noqa: B027
+        """Hear the actions about to be played. It follows `label` on every step."""
+
+    def _keep(self, slot: int, answer: Any, labels: np.ndarray, answered: np.ndarray) -> None:
+        if answer is not None or not self.may_abstain:
+            labels[slot] = self.stepper.actions.check_one(answer, self.who)
+            answered[slot] = True
+
+
+class FunctionTeacher(Teacher):
+    def label(self, ask: np.ndarray, labels: np.ndarray, answered: np.ndarray) -> None:
+        for slot in ask.nonzero()[0].tolist():
+            self._keep(slot, self.expert(take(self.stepper.obs, slot)), labels, answered)
+
+
+class BatchTeacher(Teacher):
+    def answer(self, slots: np.ndarray) -> Any:
+        return self.expert(take(self.stepper.obs, slots))
+
+    def label(self, ask: np.ndarray, labels: np.ndarray, answered: np.ndarray) -> None:
+        slots = ask.nonzero()[0]
+        if not len(slots):
+            return
+        answers = self.answer(slots)
+        if len(slots) == len(ask) == 1 and isinstance(answers, np.ndarray) and answers.shape[:1] == (1,):
+            self._keep(0, answers[0], labels, answered)
+        elif self.may_abstain and isinstance(answers, list) and len(answers) == len(slots):
+            for slot, answer in zip(slots.tolist(), answers):
+                self._keep(slot, answer, labels, answered)
+        else:
+            labels[slots] = self.stepper.actions.check_many(answers, len(slots), self.who)
+            answered[slots] = True
+
+
+class PolicyTeacher(BatchTeacher):
+    def __init__(self, expert: Any, stepper: Stepper) -> None:
+        super().__init__(expert, stepper)
+        check_spaces("policy", expert, stepper)
+
+    def answer(self, slots: np.ndarray) -> Any:
+        return self.expert.decide(take(self.stepper.obs, slots), self.stepper.steps[slots], self.stepper.rng)
