@@ -1,8 +1,27 @@
 """DAgger in a few lines. Importing this package registers its environments with Gymnasium."""
 
 import pkgutil
+from typing import TYPE_CHECKING
 
 import gymnasium
+
+from imitation_envs.common.lazy import lazy_names
+
+if TYPE_CHECKING:
+    from imitation_envs.learning.dataset import Dataset as Dataset
+    from imitation_envs.learning.evaluation import evaluate as evaluate
+    from imitation_envs.learning.policy import Policy as Policy
+    from imitation_envs.wrappers.run import Run as Run
+
+__getattr__, __all__ = lazy_names(
+    __name__,
+    {
+        "Dataset": "learning.dataset",
+        "Policy": "learning.policy",
+        "Run": "wrappers.run",
+        "evaluate": "learning.evaluation",
+    },
+)
 
 # From a checkout's root this folder hides the installed one, which holds `wrappers` and `experts`.
 __path__ = pkgutil.extend_path(__path__, __name__)

@@ -1,0 +1,214 @@
+"""The aggregated data: every step that was played, and the labels on them."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+
+from imitation_envs.common.actions import Actions
+from imitation_envs.common.observations import Batcher, check_spaces, join, leaves, split
+from imitation_envs.learning.table import ObservationColumns, Table
+
+NO_LANE = -1  # the lane of a label that belongs to no episode
+
+
+@dataclass
+class Episode:
+    """One episode, whole: T + 1 observations and T of everything else."""
+
+    observations: Any
+    executed_actions: np.ndarray
+    expert_actions: np.ndarray  # meaningful where `labelled`
+    labelled: np.ndarray
+    expert_acted: np.ndarray
+    rewards: np.ndarray
+    terminated: bool
+    truncated: bool  # both are False if it was cut short, or is still going
+
+    def __len__(self) -> int:
+        return len(self.rewards)
+
+
+class Dataset:
+    """Labels with their observations, in the env's own dtypes. `len()` counts the labels.
+
+    Inside are two tables that only grow. `steps` has a row for each step, in the order played; a sub-env's
+    rows share a `lane`. `ends` has the last row of each episode that is over, and the observation after it.
+    """
+
+    observation_space: Any = None
+    action_space: Any = None
+
+    def __init__(self, observation_space: Any = None, action_space: Any = None) -> None:
+        self.recorders: list[Any] = []  # they hold recent steps, which `flush` moves into the tables
+        self.lanes = 0
+        self._shape(observation_space or spaces.Discrete(1), action_space or spaces.Discrete(1))
+        self._guessed = observation_space is None or action_space is None
+
+    def _shape(self, observation_space: Any, action_space: Any) -> None:
+        self.observation_space, self.action_space = observation_space, action_space
+        self.codec = ObservationColumns(observation_space)
+        action = (action_space.shape, action_space.dtype)
+        scalars = {"reward": "f8", "weight": "f4", "lane": "i4", "round": "i4"}
+        scalars |= {"labelled": "?", "expert_queried": "?", "expert_acted": "?"}
+        self.steps = Table(
+            self.codec.columns
+            | {"expert_action": action, "executed_action": action}
+            | {name: ((), dtype) for name, dtype in scalars.items()}
+        )
+        self.ends = Table(self.codec.columns | {"row": ((), "i8"), "terminated": ((), "?"), "truncated": ((), "?")})
+        self._counted = self._labels = 0
+
+    @classmethod
+    def from_arrays(cls, observations: Any, actions: Any) -> Dataset:
+        """Your own recordings: a batch of observations, nested as the env's are, and an action for each."""
+        actions = _numbers(actions, "actions")
+        if isinstance(observations, list) and observations and isinstance(observations[0], dict):
+            observations = _stacked(observations)
+        dataset = cls(_space_of(observations), _space_of(actions))
+        dataset._add_labels(observations, actions)
+        dataset._guessed = True
+        return dataset
+
+    def _add_labels(self, observations: Any, actions: np.ndarray) -> None:
+        """Check and add labels that belong to no episode."""
+        observations = Batcher(self.observation_space).many(observations)
+        for part, leaf in zip(split(self.observation_space, observations), leaves(self.observation_space)):
+            if len(part) != len(actions):
+                raise ValueError(f"there are {len(part)} observations but {len(actions)} actions")
+            if isinstance(leaf, spaces.MultiBinary) and (part >> 1).any():
+                raise ValueError(f"the observations hold values other than 0 and 1, so are not in {leaf}")
+        actions = Actions(self.action_space).check_many(actions, len(actions), "the actions include")
+        rows: dict[str, Any] = {
+            "expert_action": actions,
+            "executed_action": actions,
+            "reward": 0,
+            "weight": 1,
+        }
+        rows |= {"lane": NO_LANE, "round": 0, "labelled": True, "expert_queried": True, "expert_acted": True}
+        self.steps.append(self.codec.pack(observations) | rows, len(actions))
+
+    def adopt_spaces(self, env: Any) -> None:
+        """Take on the env's spaces if ours were only guessed; otherwise insist that they match."""
+        if not self._guessed:
+            return check_spaces("dataset", self, env)
+        fitted = Dataset(env.observation_space, env.action_space)
+        if len(self):
+            observations = self.observations
+            try:
+                parts = split(env.observation_space, observations)
+            except (KeyError, IndexError):
+                raise ValueError(f"the dataset's observations are not nested as {env.observation_space} is") from None
+            for part, leaf in zip(parts, leaves(env.observation_space)):
+                if leaf.dtype.kind != "f" and not np.array_equal(np.asarray(part).astype(leaf.dtype), part):
+                    raise ValueError(f"the dataset's observations have values that do not fit {leaf}")
+            fitted._add_labels(observations, self.expert_actions)
+        vars(self).update(vars(fitted))
+
+    def flush(self) -> None:
+        for recorder in self.recorders:
+            recorder.flush()
+
+    def __len__(self) -> int:
+        self.flush()
+        self._labels += int(np.count_nonzero(self.steps["labelled"][self._counted :]))
+        self._counted = self.steps.size
+        return self._labels
+
+    def __repr__(self) -> str:
+        return f"<Dataset of {len(self)} labels on {self.steps.size} steps>"
+
+    def label_rows(self) -> Any:
+        """An index of the rows of `steps` that have a label."""
+        return slice(0, self.steps.size) if len(self) == self.steps.size else np.flatnonzero(self.steps["labelled"])
+
+    def _column(self, name: str) -> np.ndarray:
+        rows = self.label_rows()
+        return self.steps[name][rows]
+
+    @property
+    def observations(self) -> Any:
+        return self.codec.unpack(self.steps, self.label_rows())
+
+    @property
+    def expert_actions(self) -> np.ndarray:
+        return self._column("expert_action")
+
+    @property
+    def executed_actions(self) -> np.ndarray:
+        return self._column("executed_action")
+
+    @property
+    def expert_acted(self) -> np.ndarray:
+        return self._column("expert_acted")
+
+    @property
+    def expert_queried(self) -> np.ndarray:
+        """False for a label that stands in for the expert's answer."""
+        return self._column("expert_queried")
+
+    @property
+    def rounds(self) -> np.ndarray:
+        return self._column("round")
+
+    @property
+    def nbytes(self) -> int:
+        self.flush()
+        return sum(column.nbytes for table in (self.steps, self.ends) for column in table.rows().values())
+
+    def all_ends(self) -> Table:
+        """A copy of `ends`, to which the episodes that are still going are added as they stand."""
+        self.flush()
+        ends = Table({name: (column.shape[1:], column.dtype) for name, column in self.ends.rows().items()})
+        for rows in [self.ends.rows(), *(recorder.open_ends() for recorder in self.recorders)]:
+            if rows:
+                ends.append(rows, len(rows["row"]))
+        return ends
+
+    def episode_rows(self, ends: Table) -> Iterator[tuple[np.ndarray, int]]:
+        """Each episode's rows in `steps` and its row in `ends`, in the order that they began."""
+        by_lane = np.argsort(self.steps["lane"], kind="stable")
+        by_lane = by_lane[self.steps["lane"][by_lane] != NO_LANE]
+        end_of = dict(zip(ends["row"].tolist(), range(ends.size)))
+        episodes = np.split(by_lane, np.flatnonzero(np.isin(by_lane, ends["row"])) + 1)[:-1]
+        return ((rows, end_of[rows[-1]]) for rows in sorted(episodes, key=lambda rows: rows[0]))
+
+    @property
+    def episodes(self) -> list[Episode]:
+        """Every episode, with its unlabelled steps and its last observation."""
+        ends, space, episodes = self.all_ends(), self.observation_space, []
+        columns = ("executed_action", "expert_action", "labelled", "expert_acted", "reward")
+        for rows, end in self.episode_rows(ends):
+            both = zip(*(split(space, self.codec.unpack(*at)) for at in [(self.steps, rows), (ends, [end])]))
+            values: list[Any] = [self.steps[name][rows] for name in columns]
+            values += [bool(ends[name][end]) for name in ("terminated", "truncated")]
+            episodes.append(Episode(join(space, map(np.concatenate, both)), *values))
+        return episodes
+
+
+def _numbers(value: Any, name: str) -> np.ndarray:
+    array = np.asarray(value)
+    if array.dtype.kind not in "fiub" or array.ndim == 0 or not array.size:
+        raise ValueError(f"{name} must be an array of numbers with a row for each step, not {value!r}")
+    if not np.isfinite(array).all() and (rows := np.argwhere(np.isnan(array))).size:
+        raise ValueError(f"{name} hold NaN, first in row {rows[0, 0]}")
+    return array.view(np.uint8) if array.dtype == bool else array
+
+
+def _stacked(rows: list[Any]) -> Any:
+    return {key: _stacked([row[key] for row in rows]) for key in rows[0]} if isinstance(rows[0], dict) else rows
+
+
+def _space_of(batch: Any) -> Any:
+    if isinstance(batch, dict):
+        return spaces.Dict({key: _space_of(part) for key, part in batch.items()})
+    if isinstance(batch, tuple):
+        return spaces.Tuple(_space_of(part) for part in batch)
+    array = _numbers(batch, "observations")
+    limits: Any = np.iinfo(array.dtype) if array.dtype.kind != "f" else None
+    low, high = (limits.min, limits.max) if limits else (-np.inf, np.inf)
+    return spaces.Box(low, high, array.shape[1:], array.dtype.type)

@@ -1,0 +1,1 @@
+"""Datasets and policies on disk."""

@@ -1,0 +1,184 @@
+"""Supervised training of an SB3 model, in place."""
+
+import contextlib
+import copy
+import math
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import torch
+from gymnasium import spaces
+from torch import nn
+from torch.nn import functional
+
+from imitation_envs.common.actions import Actions
+from imitation_envs.common.normalizer import Normalizer
+from imitation_envs.common.observations import categories, split
+from imitation_envs.learning.examples import Examples
+from imitation_envs.learning.learner import Learner
+from imitation_envs.learning.policy import NetworkPolicy, Policy
+from imitation_envs.learning.sb3_actor import Actor, Inputs, TorchPolicy
+from imitation_envs.learning.sb3_scales import BLOCK, Scales
+
+_NOISE = 0.1  # a cloned stochastic policy's deviation, as a share of half the action range
+
+
+class SB3Learner(Learner):
+    """Trains the model's actor by Adam on batches drawn from all labels; `learn(model)` uses the defaults.
+
+    A fit takes `epochs` times the round's new labels, and at least `min_steps` batches, so its cost does not
+    grow with the dataset. The learning rate falls to zero within each fit. What is None suits the network.
+    """
+
+    def __init__(
+        self,
+        model: Any,
+        *,
+        epochs: float = 8,
+        min_steps: int = 150,
+        batch_size: int | None = None,
+        learning_rate: float | None = None,
+        weight_decay: float = 0.0,
+    ) -> None:
+        self.model = model
+        self._actor = actor = Actor(model.policy)
+        width = max((linear.out_features for linear in actor.linears[:-1]), default=64)
+        self.epochs, self.min_steps, self.weight_decay = epochs, min_steps, weight_decay
+        self.batch_size = batch_size or (32 if actor.convolves() else 128)
+        self.learning_rate = learning_rate or (1e-3 if actor.convolves() else min(0.02, 1.0 / width))
+        self._start: dict[str, torch.Tensor] | None = None  # the actor's weights before our first fit
+        self._untrained = False
+
+    def check(self, observation_space: Any, action_space: Any) -> None:
+        self._inputs(observation_space)
+        theirs = self.model.action_space
+        if type(theirs) is type(action_space) and hasattr(theirs, "start"):
+            fits = np.array_equal(categories(theirs)[0], categories(action_space)[0])
+        else:
+            fits = theirs == action_space
+        if not fits:
+            raise ValueError(f"the model is for actions in {theirs}, but the env takes {action_space}")
+
+    def _inputs(self, space: Any) -> Inputs:
+        normalizer = Normalizer.of(self.model.get_vec_normalize_env(), space)
+        return Inputs(space, self.model.observation_space, self.model.policy.normalize_images, normalizer)
+
+    def _recipe(self) -> tuple[type, dict[str, Any]]:
+        keywords = self.model.policy_kwargs
+        on_policy = hasattr(self.model, "rollout_buffer")
+        return type(self.model.policy), keywords | {"use_sde": self.model.use_sde} if on_policy else keywords
+
+    def fit(self, examples: Examples, seed: int) -> Policy:
+        actor, actions = self._actor, Actions(examples.action_space)
+        with _isolated(seed, self.model.device, small=not actor.convolves()):
+            first = self._start is None
+            if first:
+                self._begin(examples)
+            elif examples.restart:
+                actor.load_state_dict(self._start)  # type: ignore[arg-type]
+            inputs = self._inputs(examples.observation_space)
+            scales = Scales(actor, inputs, examples, actions)
+            if not (self._untrained and (first or examples.restart)):  # random weights suit standard units
+                scales.enter()
+            try:
+                actor.train()
+                self._descend(examples, inputs, scales, actions, np.random.default_rng(seed))
+            finally:
+                actor.eval().zero_grad()
+                scales.leave()
+        self._finish(actions)
+        if actor.is_dense() and not inputs.has_images():
+            return NetworkPolicy(inputs.env_space, actions.space, actor.to_layers(), actor.squashed, inputs.normalizer)
+        return TorchPolicy(actions.space, actor, inputs, self._recipe())
+
+    def _begin(self, examples: Examples) -> None:
+        """Draw an unseeded model's first weights from our seed, and give a blank normaliser its statistics."""
+        model, (kind, keywords) = self.model, self._recipe()
+        if model.num_timesteps == 0:
+            drawn = kind(model.observation_space, model.action_space, model.lr_schedule, **keywords)
+            # torch counts the writes to a tensor, so weights that were loaded or trained differ from a new policy's.
+            pairs = zip(model.policy.parameters(), drawn.parameters())
+            self._untrained = all(ours._version == new._version for ours, new in pairs)
+            if self._untrained and model.seed is None:
+                model.policy.load_state_dict(drawn.state_dict())
+        self._start = copy.deepcopy(self._actor.state_dict())
+        normalize = model.get_vec_normalize_env()
+        if normalize is not None and normalize.norm_obs and normalize.training and self._untrained:
+            space, running = examples.observation_space, normalize.obs_rms
+            parts = [running.get(key) for key in space] if isinstance(running, dict) else [running]
+            for statistics, part in zip(parts, split(space, examples.observations(examples.sample(10_000)))):
+                if statistics is not None:  # of a frame stack, the newest frame
+                    statistics.update(part[(..., *(slice(-size, None) for size in statistics.mean.shape))])
+
+    def _descend(
+        self, examples: Examples, inputs: Inputs, scales: Scales, actions: Actions, rng: np.random.Generator
+    ) -> None:
+        actor, size, device = self._actor, self.batch_size, self.model.device
+        steps = max(self.min_steps, math.ceil(self.epochs * examples.new / size))
+        trainable = [parameter for parameter in actor.parameters() if parameter.requires_grad]
+        optimizer = torch.optim.AdamW(trainable, betas=(0.9, 0.99), weight_decay=self.weight_decay, fused=True)
+        width = spaces.flatdim(examples.observation_space)
+        per_block = 1 if actor.convolves() else max(1, BLOCK // (width * size))
+        for block in range(0, steps, per_block):
+            index = rng.integers(len(examples), size=size * min(per_block, steps - block))
+            features = scales.standardise(actor.extractor(inputs(examples.observations(index), device)))
+            targets = torch.tensor(scales.targets(examples.actions(index)), device=device)
+            weights = torch.tensor(examples.weights(index) / scales.mean_weight, device=device)
+            batches = zip(features.split(size), targets.split(size), weights.split(size))
+            for step, (batch, target, weight) in enumerate(batches, block):
+                warm_up = min(1, (step + 1) / 5)
+                optimizer.param_groups[0]["lr"] = self.learning_rate * warm_up * (1 - step / steps)
+                loss = _losses(actor.head(batch), target, actions) @ weight / size
+                optimizer.zero_grad()
+                loss.backward()
+                optimizer.step()
+
+    def adopt(self, policy: Policy) -> None:
+        if isinstance(policy, NetworkPolicy):
+            self._actor.load_layers(policy.layers)
+        elif isinstance(policy, TorchPolicy):
+            self._actor.load_state_dict(policy.actor.state_dict())
+        self._finish(policy.actions)
+
+    @torch.no_grad()
+    def _finish(self, actions: Actions) -> None:
+        """Bring the target networks and the exploration noise in line with the actor."""
+        policy = self.model.policy
+        for name in ("actor", "q_net"):
+            if hasattr(policy, name + "_target"):
+                getattr(policy, name + "_target").load_state_dict(getattr(policy, name).state_dict())
+        log_std = getattr(getattr(policy, "actor", policy), "log_std", None)
+        half_range = 1 if self._actor.squashed else np.nan_to_num((actions.high - actions.low) / 2, posinf=1)
+        if isinstance(log_std, nn.Linear):
+            log_std.weight.zero_()
+            log_std.bias.fill_(math.log(_NOISE))
+        elif log_std is not None and log_std.ndim == 1:  # state-dependent noise is left as the user set it
+            log_std.copy_(torch.tensor(np.log(_NOISE * np.maximum(half_range, 1e-6))))
+
+
+def _losses(outputs: torch.Tensor, targets: torch.Tensor, actions: Actions) -> torch.Tensor:
+    """One loss for each row."""
+    if actions.continuous:
+        return functional.smooth_l1_loss(outputs, targets, reduction="none", beta=0.1).mean(1)
+    if actions.binary:
+        return functional.binary_cross_entropy_with_logits(outputs, targets, reduction="none").mean(1)
+    if actions.width == 1:
+        return functional.cross_entropy(outputs, targets[:, 0], reduction="none")
+    groups = zip(outputs.split(actions.sizes.tolist(), 1), targets.T)
+    return torch.stack([functional.cross_entropy(*group, reduction="none") for group in groups]).mean(0)
+
+
+@contextlib.contextmanager
+def _isolated(seed: int, device: torch.device, small: bool) -> Iterator[None]:
+    """Seed torch apart from the user's generators, and keep a small network on one thread, where it is fastest."""
+    threads = torch.get_num_threads()
+    with torch.random.fork_rng([device] if device.type == "cuda" else []):
+        torch.default_generator.manual_seed(seed)
+        if device.type == "cuda":
+            torch.cuda.default_generators[device.index or torch.cuda.current_device()].manual_seed(seed)
+        try:
+            torch.set_num_threads(1 if small else threads)
+            yield
+        finally:
+            torch.set_num_threads(threads)

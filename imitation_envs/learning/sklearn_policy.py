@@ -1,0 +1,140 @@
+"""Fitted scikit-learn estimators as a policy. Linear models and MLPs run as plain NumPy."""
+
+from typing import Any
+
+import numpy as np
+import scipy.sparse
+from sklearn import linear_model, svm
+from sklearn.base import BaseEstimator, is_classifier, is_regressor
+from sklearn.neural_network import MLPClassifier, MLPRegressor
+from sklearn.pipeline import Pipeline
+from sklearn.preprocessing import StandardScaler
+
+from imitation_envs.common.actions import Actions
+from imitation_envs.common.observations import Features
+from imitation_envs.learning.policy import Layer, Policy, forward
+
+_NEVER = -1e30  # the score of an action that was in no label
+_LINEAR = (
+    *(linear_model.LinearRegression, linear_model.Ridge, linear_model.RidgeCV, linear_model.Lasso),
+    *(linear_model.ElasticNet, linear_model.HuberRegressor, linear_model.SGDRegressor, svm.LinearSVR),
+    *(linear_model.LogisticRegression, linear_model.LogisticRegressionCV, linear_model.RidgeClassifier),
+    *(linear_model.RidgeClassifierCV, linear_model.SGDClassifier, linear_model.Perceptron, svm.LinearSVC),
+)
+
+
+def regresses(estimator: Any) -> bool:
+    return isinstance(estimator, BaseEstimator) and is_regressor(estimator)
+
+
+def classifies(estimator: Any) -> bool:
+    return isinstance(estimator, BaseEstimator) and is_classifier(estimator)
+
+
+def final_step(estimator: Any) -> Any:
+    return final_step(estimator.steps[-1][1]) if isinstance(estimator, Pipeline) else estimator
+
+
+class EstimatorPolicy(Policy):
+    """`estimators` holds one model for all targets or one for each; a target that never varied is its value.
+
+    With `scored` the targets are `actions.to_scores`, which is how a regressor learns discrete actions.
+    Otherwise they are the actions' own entries. With `sparse` the models take sparse input.
+    """
+
+    def __init__(
+        self, observation_space: Any, action_space: Any, estimators: list[Any], scored: bool, sparse: bool
+    ) -> None:
+        super().__init__(observation_space, action_space)
+        self.estimators = estimators
+        self.scored = scored
+        self.sparse = sparse
+        self._features = Features(observation_space)
+        self._layers = _as_network(estimators, len(self._features.continuous), self.actions, scored)
+
+    def _inputs(self, observations: Any) -> Any:
+        inputs = self._features(observations)
+        return scipy.sparse.csr_matrix(inputs) if self.sparse else inputs
+
+    def _predict(self, inputs: Any) -> np.ndarray:
+        rows = inputs.shape[0]
+        columns = [np.full(rows, one) if np.isscalar(one) else one.predict(inputs) for one in self.estimators]
+        return np.hstack([np.reshape(column, (rows, -1)) for column in columns])
+
+    def act(self, observations: Any) -> np.ndarray:
+        if self._layers:
+            return self.actions.from_scores(forward(self._layers, self._features(observations)))
+        outputs = self._predict(self._inputs(observations))
+        return self.actions.from_scores(outputs) if self.scored else self.actions.from_values(outputs)
+
+    def scores(self, observations: Any) -> np.ndarray | None:
+        if self._layers:
+            return forward(self._layers, self._features(observations))
+        inputs = self._inputs(observations)
+        if self.scored or self.actions.continuous:
+            return self._predict(inputs)
+        if len(self.estimators) != self.actions.width:
+            return None
+        columns = []
+        for entry, one in enumerate(self.estimators):
+            if np.isscalar(one):
+                raw = np.zeros((inputs.shape[0], 1))
+            elif hasattr(one, "decision_function"):
+                raw = one.decision_function(inputs).reshape(inputs.shape[0], -1)
+            elif hasattr(one, "predict_proba"):
+                raw = np.log(one.predict_proba(inputs) + 1e-3)[:, : len(one.classes_)]
+            else:
+                return None
+            weights, bias = _scatter(one, raw.shape[1], entry, self.actions)
+            columns.append(raw @ weights + bias)
+        return np.hstack(columns)
+
+
+def _scatter(classifier: Any, outputs: int, entry: int, actions: Actions) -> tuple[np.ndarray, np.ndarray]:
+    """The affine map from a classifier's outputs, which follow its classes, to one entry's scores."""
+    classes = np.ravel(classifier if np.isscalar(classifier) else classifier.classes_).astype(int) - actions.low[entry]
+    weights, bias = np.zeros((outputs, actions.sizes[entry])), np.full(actions.sizes[entry], _NEVER)
+    weights[np.arange(outputs), classes[-outputs:]] = 1  # one output for two classes scores the second
+    bias[classes] = 0
+    return (weights[:, 1:] - weights[:, :1], bias[1:] - bias[:1]) if actions.binary else (weights, bias)
+
+
+def _layers_of(estimator: Any, inputs: int) -> list[Layer] | None:
+    if np.isscalar(estimator):
+        return [(np.zeros((inputs, 1), np.float32), np.full(1, estimator, np.float32), "identity")]
+    if type(estimator) in _LINEAR:
+        weights = np.atleast_2d(estimator.coef_).T
+        return [(weights, np.broadcast_to(estimator.intercept_, weights.shape[1]), "identity")]
+    if type(estimator) in (MLPClassifier, MLPRegressor) and estimator.out_activation_ != "exp":
+        activations = [estimator.activation] * (len(estimator.coefs_) - 1) + ["identity"]
+        return list(zip(estimator.coefs_, estimator.intercepts_, activations))
+    if type(estimator) is Pipeline and len(estimator) == 2 and type(scaler := estimator[0]) is StandardScaler:
+        layers = _layers_of(estimator[1], inputs)
+        if layers:
+            weights, bias, activation = layers[0]
+            weights = weights / scaler.scale_[:, None] if scaler.with_std else weights
+            return [
+                (weights, bias - scaler.mean_ @ weights if scaler.with_mean else bias, activation),
+                *layers[1:],
+            ]
+    return None
+
+
+def _as_network(estimators: list[Any], inputs: int, actions: Actions, scored: bool) -> list[Layer] | None:
+    """Layers that output the scores of all the estimators together, if they are of kinds that we know."""
+    networks = []
+    for entry, estimator in enumerate(estimators):
+        layers = _layers_of(estimator, inputs)
+        if layers is None or (len(layers) > 1 and len(estimators) > 1):
+            return None
+        if not (scored or actions.continuous) and len(estimators) == actions.width:
+            weights, bias, activation = layers[-1]
+            to_scores, offset = _scatter(estimator, weights.shape[1], entry, actions)
+            layers[-1] = ((weights @ to_scores).astype(weights.dtype), bias @ to_scores + offset, activation)
+        networks.append(layers)
+    *hidden, _ = networks[0]
+    last = [layers[-1] for layers in networks]
+    return [
+        *hidden,
+        (np.hstack([layer[0] for layer in last]), np.hstack([layer[1] for layer in last]), "identity"),
+    ]
