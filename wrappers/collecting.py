@@ -1,0 +1,73 @@
+"""Playing a round's steps. It can pause between any two steps, for a checkpoint or to report to a worker's parent."""
+
+import math
+import time
+from dataclasses import dataclass
+
+import numpy as np
+
+from imitation_envs.learning.policy import Policy
+from imitation_envs.wrappers.labeller import Labeller
+from imitation_envs.wrappers.rules import Rule
+
+
+@dataclass
+class Plan:
+    """How to collect: until there are `steps` steps or `labels` labels, or the expert has answered `budget` times."""
+
+    policy: Policy | None  # None acts at random
+    beta: float
+    rules: list[Rule]
+    steps: float
+    labels: float = math.inf
+    budget: float = math.inf
+
+
+@dataclass
+class Tally:
+    """How far a plan has got."""
+
+    ticks: int = 0  # steps of the whole batch
+    steps: int = 0
+    labels: int = 0
+    answers: int = 0  # of the expert, about the steps played
+    queries: int = 0  # those, and its calls in roll-outs
+
+    def completes(self, plan: Plan) -> bool:
+        return self.steps >= plan.steps or self.labels >= plan.labels or self.answers >= plan.budget
+
+
+def advance(
+    labeller: Labeller, plan: Plan, tally: Tally, seconds: float = math.inf, until_tick: float = math.inf
+) -> None:
+    """Go on with the plan until it is complete, the seconds are up or the tick is reached."""
+    stepper, policy = labeller.stepper, plan.policy
+    deadline = time.monotonic() + seconds
+    blank = stepper.actions.blank(stepper.num_envs)
+    budgeted = plan.budget < math.inf
+    expert_drives = plan.beta == 1 and not plan.rules and not budgeted
+    before = labeller.beta, labeller.rules
+    try:
+        labeller.beta, labeller.rules = plan.beta, plan.rules
+        while not tally.completes(plan) and tally.ticks < until_tick:
+            if expert_drives:
+                actions = blank
+            elif policy is None:
+                actions = stepper.actions.random(stepper.num_envs, stepper.rng)
+            else:
+                actions = np.array(policy.decide(stepper.obs, stepper.steps, stepper.rng), blank.dtype)
+            step = labeller.label(actions.reshape(blank.shape), int(plan.budget) - tally.answers if budgeted else None)
+            labeller.play(step, stepper.step, step.executed_action)
+            stepper.revive()
+            if plan.rules and any(rule.wants_reset(labeller) for rule in plan.rules):
+                labeller.restart()
+            answers = int(np.count_nonzero(step.expert_queried))
+            tally.ticks += 1
+            tally.steps += int(np.count_nonzero(step.live))
+            tally.labels += int(np.count_nonzero(step.labelled))
+            tally.answers += answers
+            tally.queries += answers + step.rollout_queries
+            if time.monotonic() > deadline:
+                break
+    finally:
+        labeller.beta, labeller.rules = before

@@ -1,0 +1,157 @@
+"""Labelling, mixing and storing, over a batch of slots: the one core of the three wrappers."""
+
+import contextlib
+import warnings
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+
+from imitation_envs.common.checks import check_share
+from imitation_envs.common.stepper import Stepper
+from imitation_envs.common.subenvs import in_each, layers
+from imitation_envs.experts.kinds import teacher_for
+from imitation_envs.experts.oracles import oracle_of
+from imitation_envs.learning.dataset import Dataset
+from imitation_envs.learning.recorder import Recorder, Step
+from imitation_envs.wrappers.rules import Rule
+
+
+class Labeller:
+    """For each step: `label` the learner's actions, then `play` the step's `executed_action`."""
+
+    def __init__(self, stepper: Stepper, expert: Any, beta: float, query: Rule | None, dataset: Any) -> None:
+        if not isinstance(query, Rule | None):
+            raise TypeError(f"query must be a query rule, such as Uncertainty(0.2), not {query!r}")
+        if not isinstance(dataset, Dataset | None):
+            raise TypeError(f"dataset must be a Dataset, as from Dataset.load(path), not {dataset!r}")
+        self.stepper = stepper
+        self.beta = check_share("beta", beta)
+        self.teacher = teacher_for(oracle_of(stepper) if expert is None else expert, stepper)
+        self.teacher.may_abstain = query is not None and query.lets_expert_abstain
+        self.query = query
+        self.rules: list[Rule] = [query] if query else []
+        self.dataset: Dataset = Dataset() if dataset is None else dataset
+        self.dataset.adopt_spaces(stepper)
+        self.round = int(self.dataset.rounds.max()) + 1 if len(self.dataset) else 0
+        self.round_is_empty = True
+        self.recorder = Recorder(self.dataset, stepper.num_envs)
+        self._paused = False
+        self._blank = stepper.actions.blank(stepper.num_envs)
+        self._ones = np.ones(stepper.num_envs, np.float32)
+        self._annotate = getattr(layers(stepper.env)[-1], "annotate", None) if stepper.env.render_mode else None
+        if any([_freeze_normalizers(stepper.env), *in_each(stepper.env, _freeze_normalizers)]):
+            warnings.warn(
+                "NormalizeObservation has been frozen, or stored observations would go stale. To keep it "
+                "updating, put it outside the DAgger wrapper",
+                stacklevel=4,
+            )
+
+    def next_round(self, beta: float | None = None) -> None:
+        self.beta = self.beta if beta is None else check_share("beta", beta)
+        self.round += not self.round_is_empty
+        self.round_is_empty = True
+
+    def cut(self, where: np.ndarray) -> None:
+        """These slots are about to be reset."""
+        if self.stepper.live is not self.stepper.nobody:
+            self.recorder.cut(where)
+
+    def restart(self, seed: int | None = None) -> None:
+        """Begin new episodes in every slot."""
+        self.cut(self.stepper.everyone)
+        self.stepper.reset(seed)
+
+    @contextlib.contextmanager
+    def paused(self) -> Iterator[None]:
+        """Let steps pass through unlabelled, unmixed and unrecorded."""
+        self.cut(self.stepper.everyone)
+        before, self._paused = self._paused, True
+        try:
+            yield
+        finally:
+            self._paused = before
+
+    def label(self, actions: np.ndarray, allowance: int | None = None) -> Step:
+        """Label the observations that these actions were chosen from, and settle which actions are played.
+
+        The expert is asked about no more slots than the allowance.
+        """
+        stepper = self.stepper
+        if stepper.obs is None:
+            raise gym.error.ResetNeeded("call reset() before step()")
+        live, nobody, labels = stepper.live, stepper.nobody, self._blank.copy()
+        answered = nobody.copy()
+        step = Step(
+            stepper.obs,
+            live,
+            actions,
+            labels,
+            actions,
+            live,
+            answered,
+            answered,
+            nobody,
+            self._ones,
+            self.round,
+        )
+        if self._paused:
+            return step
+        self.round_is_empty = False
+        try:
+            if self.beta:
+                step.expert_acted = live if self.beta == 1 else live & (stepper.rng.random(len(live)) < self.beta)
+            if self.rules or allowance is not None:
+                self._consult(step, allowance)
+            else:
+                self.teacher.label(live, labels, answered)
+                if self.beta:
+                    self._mix(step)
+            self.teacher.observe(step.executed_action)
+        except BaseException:
+            self.recorder.abandon(step)
+            raise
+        if self._annotate:
+            self._annotate(actions[0], step.expert_action[0] if step.labelled[0] else None, bool(step.expert_acted[0]))
+        return step
+
+    def _consult(self, step: Step, allowance: int | None) -> None:
+        for rule in self.rules:
+            rule.before(step, self)
+        step.ask = (step.ask | step.expert_acted) & step.live
+        if allowance is not None:
+            step.ask = step.ask & (step.ask.cumsum() <= allowance)
+        self.teacher.label(step.ask, step.expert_action, step.expert_queried)
+        step.expert_acted = step.expert_acted & step.expert_queried
+        self._mix(step)
+        for rule in self.rules:
+            rule.after(step, self)
+
+    def _mix(self, step: Step) -> None:
+        step.executed_action = np.where(step.expert_acted, step.expert_action.T, step.learner_action.T).T
+
+    def play(self, step: Step, advance: Callable[..., Any], *actions: Any) -> Any:
+        """Step the env by `advance(*actions)`, and store the step. If the env raises, the labels are kept."""
+        stepper = self.stepper
+        try:
+            result = advance(*actions)
+            if not self._paused:
+                step.reward, step.terminated, step.truncated = (
+                    stepper.reward,
+                    stepper.terminated,
+                    stepper.truncated,
+                )
+                self.recorder.finish(step, stepper.outcome)
+        except BaseException:
+            self.recorder.abandon(step)
+            raise
+        return result
+
+
+def _freeze_normalizers(env: Any) -> bool:
+    kinds = (gym.wrappers.NormalizeObservation, gym.wrappers.vector.NormalizeObservation)
+    moving = [layer for layer in layers(env) if isinstance(layer, kinds) and layer.update_running_mean]
+    for layer in moving:
+        layer.update_running_mean = False
+    return bool(moving)
