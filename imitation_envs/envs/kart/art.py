@@ -49,9 +49,7 @@ def sky(height: int, width: int) -> np.ndarray:
         return np.maximum(noise + 0.4, 0)[..., None] ** 2
 
     haze = np.exp(-(((down - 0.33) / 0.2) ** 2))[:, None, None]
-    image = (
-        (5, 5, 18) + haze * (14, 10, 38) + (0.3 + haze) * (clouds() * (17, 4, 21) + clouds() * (0, 10, 17))
-    )
+    image = (5, 5, 18) + haze * (14, 10, 38) + (0.3 + haze) * (clouds() * (17, 4, 21) + clouds() * (0, 10, 17))
 
     count = 1800
     light = rng.uniform((0.7, 0.75, 0.8), 1, (count, 3)) * (50 + 500 * rng.random((count, 1)) ** 5)

@@ -26,9 +26,7 @@ class Kart(Game):
     fps = 25
     oracle = "imitation_envs.experts.kart:KartOracle"
 
-    def __init__(
-        self, track: Any = "star", obs_type: str = "state", obs_size: tuple[int, int] | None = None
-    ) -> None:
+    def __init__(self, track: Any = "star", obs_type: str = "state", obs_size: tuple[int, int] | None = None) -> None:
         self.track: np.ndarray | None = None  # None: a new one each episode
         if not isinstance(track, str):
             self.track = tracks.through(track)
@@ -42,9 +40,7 @@ class Kart(Game):
         elif obs_type != "state":
             raise ValueError(f"obs_type must be 'state' or 'pixels', not {obs_type!r}")
         elif obs_size is not None:
-            raise ValueError(
-                f"obs_size={obs_size!r} is the size of the camera's image: add obs_type='pixels'"
-            )
+            raise ValueError(f"obs_size={obs_size!r} is the size of the camera's image: add obs_type='pixels'")
         else:
             self.observation_space = spaces.Box(-1, 1, (rules.SENSES,), np.float32)
         self.action_space = spaces.Box(-1, 1, (1,), np.float32)
@@ -78,6 +74,4 @@ def _checked_size(size: Any) -> tuple[int, int]:
     match size.tolist() if isinstance(size, np.ndarray) else size:
         case (Integral() as height, Integral() as width) if all(MIN_SIDE <= n <= MAX_SIDE for n in size):
             return int(height), int(width)
-    raise ValueError(
-        f"obs_size must be (height, width), whole numbers from {MIN_SIDE} to {MAX_SIDE}, not {size!r}"
-    )
+    raise ValueError(f"obs_size must be (height, width), whole numbers from {MIN_SIDE} to {MAX_SIDE}, not {size!r}")

@@ -14,9 +14,9 @@ from imitation_envs.envs.kernel import kernel, uniform
 
 LAP = 1000.0
 KNOTS = 250  # a track is this many circular arcs of equal length
-HALF_WIDTH = 5.0
+HALF_WIDTH = 4.0
 MAX_TURN = 0.1  # radians a step at full lock
-RESPONSE = 0.3  # the share of the gap between the turn rate and the steering that closes in a step
+RESPONSE = 0.15  # the share of the gap between the turn rate and the steering that closes in a step
 STEP_COST = 0.2
 FALL_COST = 50.0
 MAX_STEPS = 1500
@@ -73,8 +73,8 @@ def start(state: np.ndarray, where: np.ndarray) -> None:
     for index in range(len(state)):
         if where[index]:
             row = state[index]
-            row.offset = 2 * uniform(row) - 1
-            row.angle = 0.05 * (2 * uniform(row) - 1)
+            row.offset = 0.25 * (2 * uniform(row) - 1)
+            row.angle = 0.005 * (2 * uniform(row) - 1)
             row.distance = row.turn = row.laps = 0.0
             row.falls = row.fell_at = row.fell_side = 0
 

@@ -19,10 +19,10 @@ _RIPPLES = np.array([wave(lobes * _AROUND) / lobes**1.3 for lobes in _LOBES for 
 
 CIRCUITS = {
     "star": _CIRCLE * (1 + 0.22 * np.sin(5 * _AROUND) + 0.03 * np.cos(2 * _AROUND)),
-    "oval": -1j * (_CIRCLE.real + 0.1 * np.cos(3 * _AROUND)) + 2 * _CIRCLE.imag,
+    "oval": 2 * _CIRCLE.imag - 1j * (_CIRCLE.real - 0.1 * np.cos(3 * _AROUND)),
     "clover": _CIRCLE * (1 + 0.36 * np.sin(3 * _AROUND)),
-    "horseshoe": (1 + 0.45 * _CIRCLE.real) * np.exp(1j * (np.pi / 2 + 1.9 * _CIRCLE.imag)),
-    "serpent": 1.5 * _CIRCLE.imag + 1j * (0.75 * _CIRCLE.real + 0.22 * np.cos(6.3 * _CIRCLE.imag)),
+    "horseshoe": (1 + 0.48 * _CIRCLE.real) * np.exp(1j * (np.pi / 2 + 1.8 * _CIRCLE.imag)),
+    "serpent": 1.5 * _CIRCLE.imag + 1j * (0.75 * _CIRCLE.real + 0.3 * np.cos(6.3 * _CIRCLE.imag)),
 }
 
 
@@ -86,9 +86,7 @@ def _points(centre_line: Any) -> np.ndarray:
     steps = np.abs(np.roll(points, -1) - points)
     points = points[steps > 1e-9 * steps.sum()]
     if len(points) < 3:
-        raise ValueError(
-            f"track needs 3 or more distinct points to make a loop, not {len(np.unique(pairs, axis=0))}"
-        )
+        raise ValueError(f"track needs 3 or more distinct points to make a loop, not {len(np.unique(pairs, axis=0))}")
     return points
 
 

@@ -1,5 +1,6 @@
 """The window's picture: the camera's scene, with the lap, falls, a minimap and both drivers' steering on top."""
 
+import functools
 from typing import Any
 
 import numpy as np
@@ -21,7 +22,7 @@ def draw(state: np.ndarray, overlay: Overlay | None) -> pygame.Surface:
     if row["falls"] and (since := row["steps"] - row["fell_at"]) < FALL_STEPS:
         _fall(surface, float(since / FALL_STEPS), int(row["fell_side"]))
     _score(surface, float(row["laps"]), int(row["falls"]))
-    _minimap(surface, camera.centre_line(state)[:, :2], float(row["laps"]))
+    _minimap(surface, camera.centre_line(state), float(row["laps"]))
     if overlay:
         hud.driver(surface, overlay)
         _steering(surface, 8, "Learner", hud.LEARNER, overlay.learner_action)
@@ -29,14 +30,18 @@ def draw(state: np.ndarray, overlay: Overlay | None) -> pygame.Surface:
     return surface
 
 
+@functools.cache
+def _sprite() -> pygame.Surface:
+    return pygame.image.frombytes(art.kart(88, 100).astype(np.uint8).tobytes(), (100, 88), "RGBA")
+
+
 def _fall(surface: pygame.Surface, age: float, side: int) -> None:
     """A red flash, and the lost kart tumbling away. `age` runs from 0 to 1."""
-    surface.fill((int(90 * (1 - age) ** 2), 0, 0), special_flags=pygame.BLEND_RGB_ADD)
-    sprite = pygame.image.frombuffer(art.kart(88, 100).astype(np.uint8).data, (100, 88), "RGBA")
-    lost = pygame.transform.rotozoom(sprite, -side * (25 + 400 * age), 1 - 0.9 * age)
+    surface.fill((int(70 * (1 - age) ** 2), 0, 0), special_flags=pygame.BLEND_RGB_ADD)
+    lost = pygame.transform.rotozoom(_sprite(), -side * (25 + 400 * age), 1 - 0.9 * age)
     place = (WIDTH / 2 + side * (190 + 110 * age), HEIGHT * (0.68 - 0.55 * age + 0.6 * age**2))
     surface.blit(lost, lost.get_rect(center=place))
-    hud.text(surface, "Off the edge!", 44, hud.RED, center=(WIDTH // 2, 76))
+    hud.text(surface, "Off the edge!", 44, hud.RED, center=(WIDTH // 2, 112))
 
 
 def _score(surface: pygame.Surface, laps: float, falls: int) -> None:
