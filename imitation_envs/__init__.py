@@ -10,6 +10,7 @@ from imitation_envs.common.lazy import lazy_names
 if TYPE_CHECKING:
     from imitation_envs.learning.dataset import Dataset as Dataset
     from imitation_envs.learning.evaluation import evaluate as evaluate
+    from imitation_envs.learning.files.policies import load_policy as load_policy
     from imitation_envs.learning.policy import Policy as Policy
     from imitation_envs.wrappers.run import Run as Run
 
@@ -20,6 +21,7 @@ __getattr__, __all__ = lazy_names(
         "Policy": "learning.policy",
         "Run": "wrappers.run",
         "evaluate": "learning.evaluation",
+        "load_policy": "learning.files.policies",
     },
 )
 

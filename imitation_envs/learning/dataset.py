@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -73,6 +74,19 @@ class Dataset:
         dataset._add_labels(observations, actions)
         dataset._guessed = True
         return dataset
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write one file, at exactly this path. Episodes that are still going are saved as they stand."""
+        from imitation_envs.learning.files.datasets import save_dataset
+
+        save_dataset(self, path)
+
+    @classmethod
+    def load(cls, path: str | os.PathLike[str]) -> Dataset:
+        """A dataset that `save` wrote."""
+        from imitation_envs.learning.files.datasets import load_dataset
+
+        return load_dataset(path)
 
     def _add_labels(self, observations: Any, actions: np.ndarray) -> None:
         """Check and add labels that belong to no episode."""

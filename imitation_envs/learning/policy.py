@@ -1,5 +1,6 @@
 """A trained policy: raw observations in, valid actions out."""
 
+import os
 from abc import ABC, abstractmethod
 from typing import Any
 
@@ -55,6 +56,12 @@ class Policy(ABC):
             steps = np.where(episode_start, 0, steps)
         actions = self.decide(batch, steps, self._rng)
         return actions[0] if one else actions, (steps + 1,)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write one file, at exactly this path, that `imitation_envs.load_policy` reads."""
+        from imitation_envs.learning.files.policies import save_policy
+
+        save_policy(self, path)
 
 
 Layer = tuple[np.ndarray, np.ndarray, str]  # weights (inputs, outputs), bias, and a key of ACTIVATIONS

@@ -35,6 +35,11 @@ class Table:
             self._arrays[name][self.size : end] = rows[name]
         self.size = end
 
+    def adopt(self, columns: dict[str, np.ndarray]) -> None:
+        """Fill an empty table with these very arrays, one for each column, without a copy."""
+        self._arrays = {name: columns[name] for name in self._arrays}
+        self.size = len(next(iter(self._arrays.values())))
+
     def _reserve(self, name: str, size: int) -> None:
         if size <= len(self._arrays[name]):
             return
