@@ -149,6 +149,12 @@ class Labeller:
         return result
 
 
+def labeller_of(env: Any) -> Labeller:
+    if not isinstance(labeller := getattr(env, "labeller", None), Labeller):
+        raise TypeError(f"env must be wrapped, as in DAggerWrapper(env, expert), but is {env!r}")
+    return labeller
+
+
 def _freeze_normalizers(env: Any) -> bool:
     kinds = (gym.wrappers.NormalizeObservation, gym.wrappers.vector.NormalizeObservation)
     moving = [layer for layer in layers(env) if isinstance(layer, kinds) and layer.update_running_mean]

@@ -13,7 +13,7 @@ from imitation_envs.learning.examples import Examples
 from imitation_envs.learning.learner import as_learner
 from imitation_envs.learning.policy import Policy
 from imitation_envs.wrappers.collecting import Plan, Tally, advance
-from imitation_envs.wrappers.labeller import Labeller
+from imitation_envs.wrappers.labeller import labeller_of
 from imitation_envs.wrappers.progress import progress_bar
 from imitation_envs.wrappers.rules import Rule
 from imitation_envs.wrappers.run import Run
@@ -42,8 +42,7 @@ class Loop:
     def __init__(self, env: Any, learner: Any, options: Options) -> None:
         if unknown := sorted(set(options) - set(Options.__annotations__)):
             raise TypeError(f"unknown keyword {unknown[0]!r}; the shared ones are {', '.join(Options.__annotations__)}")
-        if not isinstance(labeller := getattr(env, "labeller", None), Labeller):
-            raise TypeError(f"env must be wrapped, as in DAggerWrapper(env, expert), but is {env!r}")
+        labeller = labeller_of(env)
         self.labeller, self.stepper, self.dataset = labeller, labeller.stepper, labeller.dataset
         self.options = options
         self.learner = as_learner(learner)

@@ -68,13 +68,17 @@ def evaluate(
     return play(policy, stepper_for(env), episodes, seed, max_steps)
 
 
+def step_limit(stepper: Stepper) -> int:
+    return stepper.facts["max_steps"] or _ENDLESS
+
+
 def play(policy: Any, stepper: Stepper, episodes: Any, seed: int | None, max_steps: int | None = None) -> Evaluation:
     facts = stepper.facts
     option, available = facts["episodes"] or (None, None)
     if episodes == "all" and option is None:
         raise ValueError('episodes="all" needs an env with a fixed set of episodes, such as the handwriting envs')
     episodes = check_count("episodes", available if episodes == "all" else episodes)
-    max_steps = check_count("max_steps", (facts["max_steps"] or _ENDLESS) if max_steps is None else max_steps)
+    max_steps = check_count("max_steps", step_limit(stepper) if max_steps is None else max_steps)
     seed = int(np.random.default_rng().integers(2**31)) if seed is None else check_count("seed", seed, 0)
     if isinstance(getattr(policy, "unbound", policy), Policy | Oracle) and stepper.env.render_mode is None:
         stepper = stepper.twin(min(episodes, _MOST_SLOTS)) or stepper
