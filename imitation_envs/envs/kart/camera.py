@@ -30,7 +30,9 @@ Corner = tuple[float, float, float, float]  # metres ahead of the camera, then t
 def film(state: np.ndarray, height: int, width: int) -> np.ndarray:
     """Each row's image, as (rows, height, width, 3) bytes."""
     images = np.empty((len(state), height, width, 3), np.uint8)
-    _film(state, *_scenery(height, width), np.empty((height, width), np.uint32), images.reshape(len(state), -1))
+    frame = np.empty((height, width), np.uint32)
+    scratch = np.empty((4, QUADS + 1)), np.empty((2, 2, QUADS + 1)), frame, frame.ravel()
+    _film(state, _scenery(height, width), scratch, images.reshape(len(state), -1))
     return images
 
 
@@ -208,19 +210,9 @@ def _unpack(pixels: np.ndarray, image: np.ndarray) -> None:
 
 
 @kernel
-def _film(
-    state: np.ndarray,
-    sky: np.ndarray,
-    road: np.ndarray,
-    kart: np.ndarray,
-    depth: np.ndarray,
-    level: np.ndarray,
-    clarity: np.ndarray,
-    frame: np.ndarray,
-    images: np.ndarray,
-) -> None:
-    line, edges = np.empty((4, QUADS + 1)), np.empty((2, 2, QUADS + 1))
-    pixels = frame.reshape(-1)
+def _film(state: np.ndarray, scenery: tuple, scratch: tuple, images: np.ndarray) -> None:
+    sky, road, kart, depth, level, clarity = scenery
+    line, edges, frame, pixels = scratch
     for index in range(len(state)):
         row = state[index]
         track, previous, new_track = row.track, state[index - 1].track, index == 0
