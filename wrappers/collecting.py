@@ -2,10 +2,11 @@
 
 import math
 import time
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 
 import numpy as np
 
+from imitation_envs.learning.dataset import NO_LANE
 from imitation_envs.learning.policy import Policy
 from imitation_envs.wrappers.labeller import Labeller
 from imitation_envs.wrappers.rules import Rule
@@ -32,6 +33,18 @@ class Tally:
     labels: int = 0
     answers: int = 0  # of the expert, about the steps played
     queries: int = 0  # those, and its calls in roll-outs
+
+    def __add__(self, other: "Tally") -> "Tally":
+        return Tally(*map(sum, zip(astuple(self), astuple(other))))
+
+    def count_strays(self, rows: dict[str, np.ndarray]) -> None:
+        """Count the labels among these rows that were kept from a step which an error stopped."""
+        strays = rows["lane"] == NO_LANE
+        labels, answers = int(strays.sum()), int((strays & rows["expert_queried"]).sum())
+        vars(self).update(vars(self + Tally(0, labels, labels, answers, answers)))
+
+    def share_of(self, plan: Plan) -> float:
+        return min(1, max(self.steps / max(1, plan.steps), self.labels / max(1, plan.labels)))
 
     def completes(self, plan: Plan) -> bool:
         return self.steps >= plan.steps or self.labels >= plan.labels or self.answers >= plan.budget

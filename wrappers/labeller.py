@@ -15,6 +15,7 @@ from imitation_envs.experts.kinds import teacher_for
 from imitation_envs.experts.oracles import oracle_of
 from imitation_envs.learning.dataset import Dataset
 from imitation_envs.learning.recorder import Recorder, Step
+from imitation_envs.wrappers.journal import Journal
 from imitation_envs.wrappers.rules import Rule
 
 
@@ -37,6 +38,7 @@ class Labeller:
         self.round = int(self.dataset.rounds.max()) + 1 if len(self.dataset) else 0
         self.round_is_empty = True
         self.recorder = Recorder(self.dataset, stepper.num_envs)
+        self.journal: Journal | None = None  # while a checkpoint is open
         self._paused = False
         self._blank = stepper.actions.blank(stepper.num_envs)
         self._ones = np.ones(stepper.num_envs, np.float32)
@@ -84,17 +86,7 @@ class Labeller:
         live, nobody, labels = stepper.live, stepper.nobody, self._blank.copy()
         answered = nobody.copy()
         step = Step(
-            stepper.obs,
-            live,
-            actions,
-            labels,
-            actions,
-            live,
-            answered,
-            answered,
-            nobody,
-            self._ones,
-            self.round,
+            stepper.obs, live, actions, labels, actions, live, answered, answered, nobody, self._ones, self.round
         )
         if self._paused:
             return step
@@ -105,7 +97,7 @@ class Labeller:
             if self.rules or allowance is not None:
                 self._consult(step, allowance)
             else:
-                self.teacher.label(live, labels, answered)
+                self._ask(step)
                 if self.beta:
                     self._mix(step)
             self.teacher.observe(step.executed_action)
@@ -122,11 +114,16 @@ class Labeller:
         step.ask = (step.ask | step.expert_acted) & step.live
         if allowance is not None:
             step.ask = step.ask & (step.ask.cumsum() <= allowance)
-        self.teacher.label(step.ask, step.expert_action, step.expert_queried)
+        self._ask(step)
         step.expert_acted = step.expert_acted & step.expert_queried
         self._mix(step)
         for rule in self.rules:
             rule.after(step, self)
+
+    def _ask(self, step: Step) -> None:
+        self.teacher.label(
+            self.journal.note(step) if self.journal else step.ask, step.expert_action, step.expert_queried
+        )
 
     def _mix(self, step: Step) -> None:
         step.executed_action = np.where(step.expert_acted, step.expert_action.T, step.learner_action.T).T
@@ -137,11 +134,7 @@ class Labeller:
         try:
             result = advance(*actions)
             if not self._paused:
-                step.reward, step.terminated, step.truncated = (
-                    stepper.reward,
-                    stepper.terminated,
-                    stepper.truncated,
-                )
+                step.reward, step.terminated, step.truncated = stepper.reward, stepper.terminated, stepper.truncated
                 self.recorder.finish(step, stepper.outcome)
         except BaseException:
             self.recorder.abandon(step)

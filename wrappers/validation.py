@@ -20,9 +20,8 @@ class Validation:
     waits until an episode has been finished, or rounds shorter than an episode would never see its end.
     """
 
-    def __init__(self, training: Stepper, eval_env: Any, episodes: Any, seed: int) -> None:
+    def __init__(self, training: Stepper, eval_env: Any, episodes: Any) -> None:
         self.episodes = episodes if episodes in (None, "all") else check_count("eval_episodes", episodes, 0)
-        self.seed = seed
         self._stepper = training if eval_env is None else stepper_for(eval_env)
         if eval_env is not None:
             check_spaces("eval_env", self._stepper, training)
@@ -34,7 +33,7 @@ class Validation:
         self.best: Policy | None = None
         self.best_return = -math.inf
 
-    def score(self, episodes_a_round: float, steps_per_round: int) -> None:
+    def score(self, seed: int, episodes_a_round: float, steps_per_round: int) -> None:
         """Play each waiting policy. By default that takes about as many steps as collecting a round did."""
         if self.episodes is None:
             fewest, most = (2 * _FEWEST, _MOST_NATIVE) if self._native else (_FEWEST, _MOST)
@@ -42,7 +41,7 @@ class Validation:
         max_steps = self._stepper.facts["max_steps"] or max(_ENDLESS, steps_per_round)
         while self.waiting:
             policy, record = self.waiting[0]
-            result = play(policy, self._stepper, self.episodes, self.seed, max_steps)
+            result = play(policy, self._stepper, self.episodes, seed, max_steps)
             record["mean_return"] = result.mean_return
             record.update({name: value for name, value in result.metrics.items() if name not in record})
             if result.mean_return >= self.best_return:

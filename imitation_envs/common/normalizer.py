@@ -25,6 +25,15 @@ class Normalizer:
         statistics = [part and (part.mean.copy(), np.sqrt(part.var + vec_normalize.epsilon)) for part in parts]
         return cls(space, statistics, float(vec_normalize.clip_obs))
 
+    def write_to(self, vec_normalize: Any) -> None:
+        """Give these statistics to a `VecNormalize` that has others, as a new one has when a run resumes."""
+        running = vec_normalize.obs_rms
+        parts = [running.get(key) for key in self.space] if isinstance(running, dict) else [running]
+        for part, pair in zip(parts, self.statistics):
+            if pair is not None and not np.array_equal(part.mean, pair[0]):
+                part.mean, part.var = pair[0].copy(), pair[1] ** 2 - vec_normalize.epsilon
+                part.count = max(part.count, 1000)
+
     def __call__(self, observations: Any, undo: bool = False) -> Any:
         parts = []
         for part, leaf, pair in zip(split(self.space, observations), leaves(self.space), self.statistics):

@@ -85,7 +85,7 @@ class Stepper(ABC):
 
     def twin(self, num_envs: int) -> "Stepper | None":
         """A separate native batch that plays the very same episodes, where the env is one of our games."""
-        *wrappers, base = layers(self.env)
+        *wrappers, base = (layer for layer in layers(self.env) if type(layer).__name__ != "GameVecEnv")
         if "game" in vars(base) and hasattr(base, "batched") and all(type(layer) in _CHECKS for layer in wrappers):
             twin = VectorStepper(base.batched(num_envs))
             twin.facts = self.facts

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import copy
 import os
 from collections.abc import Iterator
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -83,10 +85,24 @@ class Dataset:
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> Dataset:
-        """A dataset that `save` wrote."""
+        """A dataset that `save` wrote, or all the labels in a checkpoint folder."""
         from imitation_envs.learning.files.datasets import load_dataset
+        from imitation_envs.learning.files.parts import load_folder
 
-        return load_dataset(path)
+        return load_folder(Path(path)) if os.path.isdir(path) else load_dataset(path)
+
+    def to_minari(self, dataset_id: str, **metadata: Any) -> Any:
+        """Export without loss. `metadata` is Minari's own: `env`, `author`, `description` and the like."""
+        from imitation_envs.learning.files.minari_datasets import to_minari
+
+        return to_minari(self, dataset_id, **metadata)
+
+    @classmethod
+    def from_minari(cls, source: Any) -> Dataset:
+        """Import a `MinariDataset`, or a local one by its id. Unless `to_minari` made it, its actions are labels."""
+        from imitation_envs.learning.files.minari_datasets import from_minari
+
+        return from_minari(source)
 
     def _add_labels(self, observations: Any, actions: np.ndarray) -> None:
         """Check and add labels that belong to no episode."""
@@ -174,14 +190,25 @@ class Dataset:
         self.flush()
         return sum(column.nbytes for table in (self.steps, self.ends) for column in table.rows().values())
 
-    def all_ends(self) -> Table:
-        """A copy of `ends`, to which the episodes that are still going are added as they stand."""
+    def open_ends(self) -> Table:
+        """The episodes that are still going, as rows of `ends` as they stand."""
         self.flush()
         ends = Table({name: (column.shape[1:], column.dtype) for name, column in self.ends.rows().items()})
-        for rows in [self.ends.rows(), *(recorder.open_ends() for recorder in self.recorders)]:
-            if rows:
-                ends.append(rows, len(rows["row"]))
+        for rows in filter(None, (recorder.open_ends() for recorder in self.recorders)):
+            ends.append(rows, len(rows["row"]))
         return ends
+
+    def all_ends(self) -> Table:
+        """A copy of `ends`, with `open_ends` added."""
+        still_open = self.open_ends()
+        ends = copy.deepcopy(self.ends)
+        ends.append(still_open.rows(), still_open.size)
+        return ends
+
+    def replace_tables(self, stored: Dataset) -> None:
+        """Hold the rows of a dataset with the same spaces in place of our own."""
+        self.steps, self.ends, self.lanes = stored.steps, stored.ends, max(self.lanes, stored.lanes)
+        self._counted = self._labels = 0
 
     def episode_rows(self, ends: Table) -> Iterator[tuple[np.ndarray, int]]:
         """Each episode's rows in `steps` and its row in `ends`, in the order that they began."""

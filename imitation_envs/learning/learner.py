@@ -14,12 +14,18 @@ class Learner(ABC):
     def check(self, observation_space: Any, action_space: Any) -> None:  # noqa: B027
         """Raise if these spaces cannot be learnt. It is called before any label is paid for."""
 
+    def begin(self, seed: int) -> None:  # noqa: B027
+        """A run starts or resumes."""
+
     @abstractmethod
     def fit(self, examples: Examples, seed: int) -> Policy:
         """A policy for these labels. Later fits must not change it, as it may turn out to be the best."""
 
     def adopt(self, policy: Policy) -> None:  # noqa: B027
         """Go back to a policy that `fit` returned: the best one when a run ends, the last when it resumes."""
+
+    def log(self, record: dict[str, Any]) -> None:  # noqa: B027
+        """A round's record in the history is complete."""
 
 
 def as_learner(learner: Any) -> Learner:

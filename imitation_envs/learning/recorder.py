@@ -77,6 +77,15 @@ class Recorder:
         ends = {"row": self.last_rows[slots], "terminated": False, "truncated": False}
         return self.dataset.codec.pack(take(self.latest, slots)) | ends
 
+    def resume(self, first_lane: int, open_ends: dict[str, np.ndarray]) -> None:
+        """Take over a stored run's lanes from this one on, and the episodes that were open in them."""
+        self.lanes = first_lane + np.arange(len(self.lanes))
+        matches = self.lanes[:, None] == self.dataset.steps["lane"][open_ends["row"]]
+        self.last_rows = np.full(len(self.lanes), -1)
+        if matches.any():
+            self.last_rows = np.where(matches.any(1), open_ends["row"][matches.argmax(1)], -1)
+            self.latest = self.dataset.codec.unpack(open_ends, matches.argmax(1))
+
     def flush(self) -> None:
         if not (steps := self.waiting):
             return

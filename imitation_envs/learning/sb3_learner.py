@@ -1,7 +1,6 @@
 """Supervised training of an SB3 model, in place."""
 
 import contextlib
-import copy
 import math
 from collections.abc import Iterator
 from typing import Any
@@ -9,6 +8,8 @@ from typing import Any
 import numpy as np
 import torch
 from gymnasium import spaces
+from stable_baselines3.common.logger import Logger
+from stable_baselines3.common.utils import configure_logger
 from torch import nn
 from torch.nn import functional
 
@@ -47,8 +48,8 @@ class SB3Learner(Learner):
         self.epochs, self.min_steps, self.weight_decay = epochs, min_steps, weight_decay
         self.batch_size = batch_size or (32 if actor.convolves() else 128)
         self.learning_rate = learning_rate or (1e-3 if actor.convolves() else min(0.02, 1.0 / width))
-        self._start: dict[str, torch.Tensor] | None = None  # the actor's weights before our first fit
-        self._untrained = False
+        self._untrained = False  # whether the weights are still as they were drawn
+        self._logger: Logger | None = None
 
     def check(self, observation_space: Any, action_space: Any) -> None:
         self._inputs(observation_space)
@@ -69,19 +70,37 @@ class SB3Learner(Learner):
         on_policy = hasattr(self.model, "rollout_buffer")
         return type(self.model.policy), keywords | {"use_sde": self.model.use_sde} if on_policy else keywords
 
+    def _draw(self) -> Any:
+        model, (kind, keywords) = self.model, self._recipe()
+        return kind(model.observation_space, model.action_space, model.lr_schedule, **keywords)
+
+    def begin(self, seed: int) -> None:
+        """Draw an unseeded model's first weights from our seed."""
+        model = self.model
+        if model.num_timesteps == 0:
+            with _isolated(seed, model.device, small=True):
+                drawn = self._draw()
+            # torch counts the writes to a tensor, so weights that were loaded or trained differ from a new policy's.
+            pairs = zip(model.policy.parameters(), drawn.parameters())
+            self._untrained = all(ours._version == new._version for ours, new in pairs)
+            if self._untrained and model.seed is None:
+                model.policy.load_state_dict(drawn.state_dict())
+
     def fit(self, examples: Examples, seed: int) -> Policy:
         actor, actions = self._actor, Actions(examples.action_space)
         with _isolated(seed, self.model.device, small=not actor.convolves()):
-            first = self._start is None
-            if first:
-                self._begin(examples)
-            elif examples.restart:
-                actor.load_state_dict(self._start)  # type: ignore[arg-type]
+            if examples.restart:
+                drawn = Actor(self._draw()).state_dict()
+                frozen = [name for name, parameter in actor.named_parameters() if not parameter.requires_grad]
+                actor.load_state_dict({name: drawn[name] for name in drawn if name not in frozen}, strict=False)
+            if self._untrained:
+                self._prime_normalizer(examples)
             inputs = self._inputs(examples.observation_space)
             scales = Scales(actor, inputs, examples, actions)
-            if not (self._untrained and (first or examples.restart)):  # random weights suit standard units
+            if not (self._untrained or examples.restart):  # random weights suit standard units
                 scales.enter()
             try:
+                self._untrained = False
                 actor.train()
                 self._descend(examples, inputs, scales, actions, np.random.default_rng(seed))
             finally:
@@ -92,19 +111,10 @@ class SB3Learner(Learner):
             return NetworkPolicy(inputs.env_space, actions.space, actor.to_layers(), actor.squashed, inputs.normalizer)
         return TorchPolicy(actions.space, actor, inputs, self._recipe())
 
-    def _begin(self, examples: Examples) -> None:
-        """Draw an unseeded model's first weights from our seed, and give a blank normaliser its statistics."""
-        model, (kind, keywords) = self.model, self._recipe()
-        if model.num_timesteps == 0:
-            drawn = kind(model.observation_space, model.action_space, model.lr_schedule, **keywords)
-            # torch counts the writes to a tensor, so weights that were loaded or trained differ from a new policy's.
-            pairs = zip(model.policy.parameters(), drawn.parameters())
-            self._untrained = all(ours._version == new._version for ours, new in pairs)
-            if self._untrained and model.seed is None:
-                model.policy.load_state_dict(drawn.state_dict())
-        self._start = copy.deepcopy(self._actor.state_dict())
-        normalize = model.get_vec_normalize_env()
-        if normalize is not None and normalize.norm_obs and normalize.training and self._untrained:
+    def _prime_normalizer(self, examples: Examples) -> None:
+        """Give a blank `VecNormalize` its statistics."""
+        normalize = self.model.get_vec_normalize_env()
+        if normalize is not None and normalize.norm_obs and _is_blank(normalize):
             space, running = examples.observation_space, normalize.obs_rms
             parts = [running.get(key) for key in space] if isinstance(running, dict) else [running]
             for statistics, part in zip(parts, split(space, examples.observations(examples.sample(10_000)))):
@@ -135,11 +145,29 @@ class SB3Learner(Learner):
                 optimizer.step()
 
     def adopt(self, policy: Policy) -> None:
+        self._untrained = False
+        if (
+            normalizer := policy.inputs.normalizer
+            if isinstance(policy, TorchPolicy)
+            else vars(policy).get("normalizer")
+        ):
+            normalizer.write_to(self.model.get_vec_normalize_env())
         if isinstance(policy, NetworkPolicy):
             self._actor.load_layers(policy.layers)
         elif isinstance(policy, TorchPolicy):
             self._actor.load_state_dict(policy.actor.state_dict())
         self._finish(policy.actions)
+
+    def log(self, record: dict[str, Any]) -> None:
+        model = self.model
+        if model._custom_logger:
+            self._logger = model.logger
+        elif model.tensorboard_log and self._logger is None:
+            self._logger = configure_logger(0, model.tensorboard_log, "DAgger")
+        if self._logger:
+            for name, value in record.items():
+                self._logger.record(f"dagger/{name}", value)
+            self._logger.dump(record["labels"])
 
     @torch.no_grad()
     def _finish(self, actions: Actions) -> None:
@@ -155,6 +183,11 @@ class SB3Learner(Learner):
             log_std.bias.fill_(math.log(_NOISE))
         elif log_std is not None and log_std.ndim == 1:  # state-dependent noise is left as the user set it
             log_std.copy_(torch.tensor(np.log(_NOISE * np.maximum(half_range, 1e-6))))
+
+
+def _is_blank(normalize: Any) -> bool:
+    running = normalize.obs_rms
+    return all(part.count < 100 for part in (running.values() if isinstance(running, dict) else [running]))
 
 
 def _losses(outputs: torch.Tensor, targets: torch.Tensor, actions: Actions) -> torch.Tensor:

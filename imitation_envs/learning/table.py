@@ -36,9 +36,9 @@ class Table:
         self.size = end
 
     def adopt(self, columns: dict[str, np.ndarray]) -> None:
-        """Fill an empty table with these very arrays, one for each column, without a copy."""
-        self._arrays = {name: columns[name] for name in self._arrays}
-        self.size = len(next(iter(self._arrays.values())))
+        """While a table is being loaded: take these very arrays as its columns, without a copy."""
+        self._arrays |= columns
+        self.size = min(map(len, self._arrays.values()))
 
     def _reserve(self, name: str, size: int) -> None:
         if size <= len(self._arrays[name]):
@@ -74,7 +74,7 @@ class ObservationColumns:
             for (name, leaf), part in zip(self._leaves.items(), split(self.space, observations))
         }
 
-    def unpack(self, table: Table, rows: Any) -> Any:
+    def unpack(self, table: Table | dict[str, np.ndarray], rows: Any) -> Any:
         parts = []
         for name, leaf in self._leaves.items():
             part = table[name][rows]

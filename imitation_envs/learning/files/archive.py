@@ -24,7 +24,7 @@ _BLOCK = 1 << 20  # bytes that are read at a time
 
 def write_archive(path: FilePath, kind: str, manifest: dict[str, Any], arrays: Arrays) -> None:
     """Write the file whole or not at all. The same content gives the same bytes."""
-    text = json.dumps({"format": _FORMAT + kind, "version": VERSION, "content": manifest})
+    text = json.dumps(header(kind, manifest))
     with replacing(path) as file, zipfile.ZipFile(file, "w") as archive:
         archive.writestr(zipfile.ZipInfo(_MANIFEST), text)
         for name, array in arrays.items():
@@ -61,6 +61,10 @@ def reading(source: object, kind: str) -> Iterator[None]:
     except Exception as error:
         reason = error if type(error) is ValueError else f"it is damaged ({type(error).__name__}: {error})"
         raise ValueError(f"cannot load {source} as a {kind}: {reason}") from error
+
+
+def header(kind: str, content: dict[str, Any]) -> dict[str, Any]:
+    return {"format": _FORMAT + kind, "version": VERSION, "content": content}
 
 
 def check_format(manifest: dict[str, Any], kind: str) -> None:

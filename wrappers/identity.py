@@ -1,0 +1,115 @@
+"""Describing a run in plain values, so that a checkpoint can tell whether a call is the same one again."""
+
+import hashlib
+import inspect
+import numbers
+import re
+from typing import Any
+
+import numpy as np
+
+from imitation_envs.common.subenvs import layers
+from imitation_envs.learning.policy import Policy
+
+_PLAIN = (str, bool, numbers.Real, type(None))
+
+
+def _digest(*parts: Any) -> str:
+    return hashlib.sha256(
+        b"".join(part if isinstance(part, bytes) else repr(part).encode() for part in parts)
+    ).hexdigest()[:8]
+
+
+def describe(value: Any, depth: int = 0) -> str:
+    """A value's settings as text that is the same in every process. What changes as a run goes on is left out."""
+    if isinstance(value, _PLAIN):
+        return repr(value)
+    if isinstance(value, np.ndarray):
+        return f"array {_digest(value.tobytes())}"
+    if isinstance(value, type) or depth > 6:
+        return getattr(value, "__name__", type(value).__name__)
+    if isinstance(value, list | tuple):
+        return f"[{', '.join(describe(item, depth + 1) for item in value)}]"
+    if isinstance(value, dict):
+        return ", ".join(f"{key}={describe(item, depth + 1)}" for key, item in sorted(value.items(), key=str))
+    if inspect.isfunction(value):
+        return f"{_function(value)}({describe(inspect.getclosurevars(value).nonlocals, depth + 1)})"
+    if hasattr(value, "policy_kwargs"):  # an SB3 model
+        settings = {"policy": value.policy_class} | value.policy_kwargs
+    elif hasattr(value, "get_params"):
+        settings = value.get_params(deep=False)
+    else:  # the arguments that it keeps under their own names
+        names = inspect.signature(type(value).__init__).parameters
+        settings = {name: item for name, item in getattr(value, "__dict__", {}).items() if name in names}
+        settings = {name: item for name, item in settings.items() if not isinstance(item, list | dict | set)}
+    return f"{type(value).__name__}({describe(settings, depth + 1)})"
+
+
+def _function(function: Any) -> str:
+    """A named function may be mended between two calls. A lambda is known by its code alone."""
+    code = function.__code__
+    constants = [constant for constant in code.co_consts if isinstance(constant, _PLAIN)]
+    return f"lambda {_digest(code.co_code, code.co_names, constants)}" if code.co_name == "<lambda>" else code.co_name
+
+
+def classes_in(value: Any, depth: int = 0) -> list[type]:
+    """The classes that a learner is built of. The user has just passed them, so a checkpoint may load them."""
+    if isinstance(value, type):
+        return [value]
+    if isinstance(value, _PLAIN) or depth > 6:
+        return []
+    if hasattr(value, "policy_kwargs"):
+        value = [value.policy_class, value.policy_kwargs]
+    parts = (
+        value
+        if isinstance(value, list | tuple)
+        else (value if isinstance(value, dict) else _attributes(value)).values()
+    )
+    return [type(value), *(found for part in parts for found in classes_in(part, depth + 1))]
+
+
+def _attributes(value: Any) -> dict[str, Any]:
+    return {name: part for name, part in getattr(value, "__dict__", {}).items() if not name.startswith("_")}
+
+
+def describe_algorithm(play_round: Any) -> str:
+    name = play_round.__qualname__.split(".")[0].removeprefix("run_")
+    return f"{name}({describe(inspect.getclosurevars(play_round).nonlocals)})"
+
+
+def describe_expert(expert: Any) -> str:
+    expert = getattr(expert, "function", expert)
+    if inspect.isfunction(expert):
+        return _function(expert)
+    if hasattr(expert, "policy_kwargs"):
+        weights = [parameter.numpy(force=True).tobytes() for parameter in expert.policy.parameters()]
+        return f"{type(expert).__name__} with weights {_digest(*weights)}"
+    if hasattr(expert, "skill") and not isinstance(expert, Policy):
+        return f"{type(expert).__name__}(skill={expert.skill!r})"
+    return type(expert).__name__
+
+
+def describe_env(env: Any) -> str:
+    """Its wrappers, and its id and arguments where it has them."""
+    stack = layers(env)
+    if sub_envs := vars(stack[-1]).get("envs"):
+        stack += layers(sub_envs[0])
+    names = [type(layer).__name__ for layer in stack if not re.match("Record|Passive|Order", type(layer).__name__)]
+    if (spec := vars(stack[-1]).get("spec")) is None:
+        return " > ".join(names)
+    arguments = {key: value for key, value in spec.kwargs.items() if key not in ("render_mode", "game")}
+    return " > ".join([*names, f"{spec.id}({describe(arguments)}), limit {spec.max_episode_steps}"])
+
+
+def describe_run(loop: Any, play_round: Any) -> dict[str, str]:
+    """All that must stay the same for a run to go on. `rounds` and `max_labels` may grow."""
+    stepper, options = loop.stepper, loop.options
+    settings = {"steps_per_round": loop.steps_per_round, "num_envs": stepper.num_envs}
+    settings |= {"workers": len(loop.collector.tallies), "learner": loop.learner, "query": loop.labeller.query}
+    settings |= {"seed": options.get("seed"), "eval_episodes": options.get("eval_episodes")}
+    return {
+        "env": describe_env(stepper.env),
+        "spaces": f"{stepper.observation_space} and {stepper.action_space}",
+        "expert": describe_expert(loop.labeller.teacher.expert),
+        "algorithm": describe_algorithm(play_round),
+    } | {name: describe(value) for name, value in settings.items()}

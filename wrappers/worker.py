@@ -1,0 +1,101 @@
+"""The task that a worker runs, in a local process or on Ray: go on collecting, and send back the rows."""
+
+import functools
+import traceback
+from dataclasses import dataclass
+from typing import Any
+
+import cloudpickle
+import numpy as np
+
+from imitation_envs.common.observations import check_spaces
+from imitation_envs.common.stepper import stepper_for
+from imitation_envs.learning.dataset import Dataset
+from imitation_envs.learning.recorder import Recorder
+from imitation_envs.wrappers.collecting import Plan, Tally, advance
+from imitation_envs.wrappers.labeller import Labeller
+from imitation_envs.wrappers.position import Position, Positions, restore_memory
+
+FACTORY_HINT = (
+    "pass env_factory=, a function that makes the env there, as in env_factory=lambda: gym.make(...). "
+    "If it returns a DAgger wrapper, that wrapper's expert is used"
+)
+
+
+@dataclass
+class Job:
+    setup: bytes  # pickled: a function that makes the env, the expert, and the shape that the env must have
+    plan: bytes  # pickled, and different in every round
+    tally: Tally
+    until_tick: int
+    position: Position
+    seed: int  # for new episodes
+    restart: bool  # whether to begin new episodes in any case
+    continues: bool  # whether this same process ran the job before, and so stands at `position`
+
+
+@dataclass
+class Result:
+    steps: dict[str, np.ndarray]
+    ticks: np.ndarray  # of each row of `steps`
+    ends: dict[str, np.ndarray]
+    last_rows: np.ndarray
+    latest: Any
+    tally: Tally
+    position: Position
+    error: BaseException | None
+
+
+@functools.lru_cache(maxsize=1)
+def _build(setup: bytes) -> tuple[Labeller, Positions]:
+    try:
+        make, expert, wanted = cloudpickle.loads(setup)
+        env = make()
+        labeller = vars(env).get("labeller") or Labeller(stepper_for(env), expert, 0, None, None)
+    except Exception as error:
+        raise ValueError(f"the env or expert cannot be rebuilt in a worker ({error!r}): {FACTORY_HINT}") from error
+    check_spaces("wrapper", wanted, labeller.stepper)
+    if labeller.stepper.num_envs != wanted.num_envs:
+        raise ValueError(f"env_factory must make {wanted.num_envs} envs at once, as the wrapped env has")
+    return labeller, Positions(labeller)
+
+
+_unpickled = functools.lru_cache(maxsize=1)(cloudpickle.loads)
+
+
+def work(job: Job) -> Result:
+    labeller, positions = _build(job.setup)
+    plan: Plan = _unpickled(job.plan)
+    stepper, tally = labeller.stepper, job.tally
+    labeller.teacher.may_abstain = any(rule.lets_expert_abstain for rule in plan.rules)
+    labeller.dataset = dataset = Dataset(stepper.observation_space, stepper.action_space)
+    labeller.recorder = recorder = Recorder(dataset, stepper.num_envs)
+    first, sizes, failure = tally.ticks, [tally.steps], None
+    with stepper.frozen():
+        if job.restart:
+            stepper.reset(job.seed)
+        elif not job.continues:
+            positions.restore(job.position)
+        if tally.ticks and not job.continues:
+            restore_memory(plan.rules, job.position)
+        try:
+            while tally.ticks < job.until_tick and not tally.completes(plan):
+                advance(labeller, plan, tally, until_tick=tally.ticks + 1)
+                sizes.append(tally.steps)
+        except Exception as error:  # the labels so far go back with it
+            failure = _portable(error)
+    dataset.flush()
+    ticks = first + np.searchsorted(np.subtract(sizes[1:], sizes[0]), np.arange(dataset.steps.size), "right")
+    position = {} if failure else positions.take(plan.rules)
+    rows = dataset.steps.rows(), ticks, dataset.ends.rows()
+    return Result(*rows, recorder.last_rows, recorder.latest, tally, position, failure)
+
+
+def _portable(error: Exception) -> Exception:
+    note = "In the worker:\n" + "".join(traceback.format_exception(error))
+    try:
+        error = cloudpickle.loads(cloudpickle.dumps(error))
+    except Exception:
+        error = RuntimeError(repr(error))
+    error.add_note(note)
+    return error
