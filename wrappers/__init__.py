@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING
 
 from imitation_envs.common.lazy import lazy_names
 from imitation_envs.wrappers.faces import DAggerWrapper, VectorDAggerWrapper
+from imitation_envs.wrappers.queries import Novelty, Uncertainty
 from imitation_envs.wrappers.rules import Intervention
 from imitation_envs.wrappers.run import Run
 from imitation_envs.wrappers.schedules import exponential, first_round, linear
@@ -12,4 +13,14 @@ if TYPE_CHECKING:
     from imitation_envs.wrappers.sb3_face import SB3DAggerWrapper as SB3DAggerWrapper
 
 __getattr__, _ = lazy_names(__name__, {"SB3DAggerWrapper": "sb3_face"})
-__all__ = ["DAggerWrapper", "Intervention", "Run", "VectorDAggerWrapper", "exponential", "first_round", "linear"]
+__all__ = [
+    "DAggerWrapper",
+    "Intervention",
+    "Novelty",
+    "Run",
+    "Uncertainty",
+    "VectorDAggerWrapper",
+    "exponential",
+    "first_round",
+    "linear",
+]

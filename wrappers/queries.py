@@ -1,0 +1,196 @@
+"""Query rules that ask the expert about a share of the steps, and choose which."""
+
+import math
+import numbers
+from abc import ABC, abstractmethod
+from typing import Any
+
+import numpy as np
+
+from imitation_envs.common.checks import check_share
+from imitation_envs.common.observations import check_spaces, take
+from imitation_envs.learning.examples import Examples
+from imitation_envs.learning.policy import Policy
+from imitation_envs.learning.recorder import Step
+from imitation_envs.wrappers.doubt import Doubt, doubt_of
+from imitation_envs.wrappers.labeller import Labeller
+from imitation_envs.wrappers.rules import Rule
+from imitation_envs.wrappers.sketch import Sketch
+
+_MOST_LABELS = 2048  # that a rule studies; of more, it takes a sample
+_MOST_STORED = 3072  # states in Novelty's index: those, and room for the round's own
+_WINDOW = 512  # recent steps, among which a step is ranked
+_HYSTERESIS = 3  # the expert keeps control over this many times the share of steps at which it takes control
+
+
+class RateRule(Rule, ABC):
+    """Asks about the steps whose `priority` ranks in the top `rate` of recent steps. Ties break at random.
+
+    The rate is of the steps left to the learner: where β has the expert act, it is always asked.
+    """
+
+    def __init__(self, rate: float, takeover: bool = False) -> None:
+        super().__init__()
+        self.rate = check_share("rate", rate)
+        if not isinstance(takeover, bool | np.bool_):
+            raise TypeError(f"takeover must be True or False, not {takeover!r}")
+        self.takeover = takeover
+        self._prepared = False  # for the step to come
+        self._serving: tuple[Any, int] = (None, -1)  # the wrapper, known by its lanes, and its round
+        self._stale_at: int | None = None  # outside `learn`, the queries after which it studies the dataset again
+
+    def study(self, examples: Examples, policy: Policy | None) -> None:
+        """Start afresh from a sample of the expert's answers so far, and the policy if `learn` has one."""
+
+    @abstractmethod
+    def priority(self, step: Step, slots: np.ndarray) -> np.ndarray:
+        """A number for each of these slots: the higher, the more it is worth asking. At -inf it is never asked."""
+
+    def prepare(self, loop: Any) -> None:
+        self._prepared, self._serving, self._stale_at = True, (None, -1), None
+        self._start(loop.labeller, loop.earlier().rows, loop.policy)
+
+    def _keep_up(self, step: Step, labeller: Labeller) -> None:
+        """Nobody calls `prepare` in a user's loop, so start afresh at each new round and as the labels double."""
+        lanes, (served, number) = labeller.recorder.lanes, self._serving
+        stale = lanes is not served or step.round != number or self.memory["counts"][1] >= (self._stale_at or math.inf)
+        if stale and not self._prepared:
+            self._stale_at = max(32, len(labeller.dataset))
+            self._start(labeller, np.flatnonzero(labeller.dataset.steps["labelled"]), None)
+        self._prepared, self._serving = False, (lanes, step.round)
+
+    def _start(self, labeller: Labeller, labels: np.ndarray, policy: Policy | None) -> None:
+        rows, slots = labels[labeller.dataset.steps["expert_queried"][labels]], labeller.stepper.num_envs
+        if len(rows) > _MOST_LABELS:
+            rows = np.sort(np.random.default_rng(0).choice(rows, _MOST_LABELS, replace=False))
+        self.memory = {"recent": np.zeros(_WINDOW + slots), "held": np.zeros(slots, bool), "counts": np.zeros(2, int)}
+        self.study(Examples(labeller.dataset, rows), policy)
+
+    def before(self, step: Step, labeller: Labeller) -> None:
+        self._keep_up(step, labeller)
+        slots = (step.ask & ~step.expert_acted).nonzero()[0]
+        if not len(slots):
+            return
+        priority = self.priority(step, slots)
+        seen, asked = self.memory["counts"].tolist()
+        ranks = self._ranks(priority, seen, labeller.stepper.rng)
+        if self.takeover:
+            ranks[self.memory["held"][slots] & (labeller.stepper.steps[slots] > 0)] /= _HYSTERESIS
+        # Priorities drift, and bunch up in time, so the share widens or narrows until the count is back on course.
+        slack = 3 + 0.04 * self.rate * seen
+        fires = (ranks < self.rate * math.exp((self.rate * seen - asked) / slack)) & (priority != -np.inf)
+        room = max(0, int(self.rate * (seen + len(slots)) + 3 * slack) - asked)
+        if np.count_nonzero(fires) > room:  # a whole batch can outrank all the steps before it
+            fires[ranks.argsort()[room:]] = False
+        self.memory["counts"] += len(slots), np.count_nonzero(fires)
+        step.ask = np.zeros_like(step.ask)
+        step.ask[slots] = fires
+        if self.takeover:
+            self.memory["held"][slots] = fires
+            step.expert_acted = step.expert_acted | step.ask
+
+    def _ranks(self, priority: np.ndarray, seen: int, rng: np.random.Generator) -> np.ndarray:
+        """The share of recent steps, these among them, that come before each: uniform in [0, 1), even with ties."""
+        recent = self.memory["recent"]
+        recent[(seen + np.arange(len(priority))) % len(recent)] = -priority
+        ordered = np.sort(recent[: seen + len(priority)])
+        first, last = ordered.searchsorted(-priority), ordered.searchsorted(-priority, "right")
+        return (first + (last - first) * rng.random(len(priority))) / len(ordered)
+
+
+class Uncertainty(RateRule):
+    """Asks where the learner is least sure: by its margin, or by an ensemble's disagreement if it has none.
+
+    Args:
+        rate: the share of the learner's steps to ask about.
+        takeover: the expert also acts while the rule fires, and until the learner is clearly surer again.
+        policy: in a loop of your own, the policy that is driving. Assign to `rule.policy` after each fit.
+    """
+
+    def __init__(self, rate: float, takeover: bool = False, *, policy: Policy | None = None) -> None:
+        super().__init__(rate, takeover)
+        self.policy = policy
+        self._doubt: Doubt | None = None
+
+    @property
+    def policy(self) -> Policy | None:
+        return self._policy
+
+    @policy.setter
+    def policy(self, policy: Policy | None) -> None:
+        if not isinstance(policy, Policy | None):
+            raise TypeError(f"policy must be a Policy, such as run.policy or your own subclass, not {policy!r}")
+        self._policy, self._serving = policy, (None, -1)
+
+    def study(self, examples: Examples, policy: Policy | None) -> None:
+        if self._stale_at and (policy := self.policy):
+            check_spaces("policy", policy, examples)
+        self._doubt = doubt_of(policy, examples) if policy else None
+
+    def priority(self, step: Step, slots: np.ndarray) -> np.ndarray:
+        if self._doubt:
+            return self._doubt(take(step.obs, slots), step.learner_action[slots])
+        if self._stale_at:
+            raise ValueError(
+                "Uncertainty has no policy to be unsure of: outside learn(), pass Uncertainty(rate, policy=...) "
+                "or set rule.policy. Until there is one, collect with beta=1, or use Novelty(rate)"
+            )
+        return np.zeros(len(slots))  # before the first fit of `learn`
+
+
+class Novelty(RateRule):
+    """Asks where the state is farthest from those that the expert has labelled.
+
+    Args:
+        rate: the share of the learner's steps to ask about.
+        takeover: the expert also acts while the rule fires, and until the state is clearly familiar again.
+        reuse_within: this close to a stored state, the stored action is the label and the expert is not asked.
+            1 is the typical distance between two labelled states; 0 reuses an action only in the very same state.
+    """
+
+    def __init__(self, rate: float, takeover: bool = False, *, reuse_within: float | None = None) -> None:
+        super().__init__(rate, takeover)
+        if reuse_within is not None and not (isinstance(reuse_within, numbers.Real) and 0 <= reuse_within < 1):
+            raise ValueError(f"reuse_within must be a distance from 0 to under 1, such as 0.05, not {reuse_within!r}")
+        self.reuse_within = reuse_within
+        self._reused: tuple[np.ndarray, np.ndarray] | None = None  # in the step under way: slots, and their labels
+
+    def study(self, examples: Examples, policy: Policy | None) -> None:
+        self._sketch = Sketch(examples)
+        points, actions = self._sketch.of(examples), examples.actions()
+        for name, rows in {"points": points, "halves": np.square(points).sum(1) / 2, "actions": actions}.items():
+            self.memory[name] = np.zeros((_MOST_STORED, *rows.shape[1:]), rows.dtype)
+            self.memory[name][: len(rows)] = rows
+        self.memory["stored"] = np.array([len(points)])
+
+    def before(self, step: Step, labeller: Labeller) -> None:
+        self._reused = None
+        super().before(step, labeller)
+
+    def priority(self, step: Step, slots: np.ndarray) -> np.ndarray:
+        if not (stored := self.memory["stored"].item()):
+            return np.full(len(slots), np.inf)
+        here, points = self._sketch(take(step.obs, slots)), self.memory["points"][:stored]
+        closeness = here @ points.T
+        closeness -= self.memory["halves"][:stored]
+        nearest = closeness.argmax(1)
+        distances = np.sqrt(np.square(here - points[nearest]).sum(1))
+        if self.reuse_within is not None:
+            close = distances <= self.reuse_within * self._sketch.has_unit + 1e-6  # rounding
+            self._reused = slots[close], self.memory["actions"][nearest[close]]
+            distances[close] = -np.inf
+        return distances
+
+    def after(self, step: Step, labeller: Labeller) -> None:
+        if len(answered := step.expert_queried.nonzero()[0]):
+            points, rows = self._sketch(take(step.obs, answered)), self.memory["stored"] + np.arange(len(answered))
+            self.memory["stored"][0] = min(rows[-1] + 1, _MOST_STORED)
+            if rows[-1] >= _MOST_STORED:
+                rows = np.where(rows < _MOST_STORED, rows, labeller.stepper.rng.integers(_MOST_STORED, size=len(rows)))
+            self.memory["points"][rows], self.memory["halves"][rows] = points, np.square(points).sum(1) / 2
+            self.memory["actions"][rows] = step.expert_action[answered]
+        if self._reused:
+            slots, actions = self._reused
+            labels, labelled = step.expert_action.copy(), step.labelled.copy()
+            labels[slots], labelled[slots] = actions, True
+            step.expert_action, step.labelled = labels, labelled
