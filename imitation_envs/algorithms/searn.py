@@ -3,16 +3,35 @@
 from typing import Any, Unpack
 
 from imitation_envs.algorithms.mixing import check_alpha, grow_mixture
+from imitation_envs.algorithms.rollouts import HORIZON, Rollouts
+from imitation_envs.learning.composites import members_of
 from imitation_envs.learning.policy import Policy
 from imitation_envs.wrappers.loop import Loop, Options
 from imitation_envs.wrappers.run import Run
 
 
-def searn(env: Any, learner: Any, *, alpha: float = 0.4, **options: Unpack[Options]) -> Run:
-    """Returns a stochastic mixture in which member n of N weighs α(1 - α)^(N - n), renormalised without the expert."""
+def searn(
+    env: Any,
+    learner: Any,
+    *,
+    alpha: float = 0.4,
+    costs: bool = False,
+    candidates: Any = None,
+    rollout_horizon: int = HORIZON,
+    **options: Unpack[Options],
+) -> Run:
+    """Returns a stochastic mixture in which member n of N weighs α(1 - α)^(N - n), renormalised without the expert.
+
+    It learns the expert's labels; or, with `costs`, the action after which the current mixture, expert included,
+    does best. `candidates` and `rollout_horizon` are then as in `aggrevate`.
+    """
     check_alpha(alpha)
+    loop = Loop(env, learner, options)
+    rollouts = None
+    if costs:
+        rollouts = Rollouts(loop, candidates, rollout_horizon, lambda mix: (1 - alpha) ** len(members_of(mix)), True)
 
     def play_round(loop: Loop) -> Policy | None:
-        return grow_mixture(loop, alpha, lambda n: alpha * (1 - alpha) ** (n[-1] - n))
+        return grow_mixture(loop, alpha, lambda n: alpha * (1 - alpha) ** (n[-1] - n), rollouts)
 
-    return Loop(env, learner, options).run(play_round, returns_last=True, aggregates=False)
+    return loop.run(play_round, returns_last=True, aggregates=False)
