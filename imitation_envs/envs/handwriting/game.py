@@ -56,6 +56,7 @@ class Handwriting(Game):
         ("guesses", "u1", MAX_LETTERS),
     )
     metrics = ("correct", "letters")
+    ratios = {"accuracy": ("correct", "letters")}
     fps = 4
     oracle = "imitation_envs.experts.handwriting:HandwritingOracle"
     exposes = ("num_words",)
