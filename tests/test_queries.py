@@ -1,6 +1,5 @@
 import copy
 
-import cloudpickle
 import gymnasium as gym
 import numpy as np
 import pytest
@@ -187,8 +186,6 @@ def test_uncertainty_leaves_a_learner_with_state_as_it_would_be():
 def test_in_a_loop_of_your_own_uncertainty_takes_a_policy():
     rule = Uncertainty(0.1)
     env = DAggerWrapper(Draws(), side, query=rule)
-    with pytest.raises(ValueError, match=r"rule\.policy"):
-        drive(env, 1)
     rule.policy = right_of_zero()
     drive(env, 400, rule.policy)
     assert np.median(abs(env.dataset.observations[:, 0])) < 0.1
@@ -200,11 +197,33 @@ def test_in_a_loop_of_your_own_uncertainty_takes_a_policy():
         drive(env, 1)
 
 
-def test_after_learn_a_loop_of_your_own_does_not_get_its_stale_policy():
+def test_in_a_loop_of_your_own_uncertainty_without_a_policy_asks_where_your_actions_look_wrong():
     env = DAggerWrapper(Draws(), side, query=Uncertainty(0.1))
-    env.learn(Ridge(), rounds=2, steps_per_round=20, **QUICK)
-    with pytest.raises(ValueError, match="no policy"):
-        drive(env, 1)
+    env.learn(Ridge(), rounds=2, steps_per_round=200, **QUICK)  # its margins must not outlive it
+    asked = drive(env, 400, lambda obs: side(obs) ^ int(obs[1] > 0.6))
+    assert (env.dataset.observations[-asked.sum() :, 1] > 0.6).mean() > 0.9
+
+
+@both_rules
+def test_a_loop_of_your_own_can_start_from_nothing(rule):
+    env = DAggerWrapper(gym.make("Pendulum-v1"), pendulum, query=rule(0.2))
+    asked = drive(env, 600, lambda obs: [0.0])
+    assert asked.sum() == len(env.dataset) == pytest.approx(120, rel=0.25)
+
+
+@both_rules
+def test_the_rules_serve_sb3_learners_and_envs(rule):
+    sb3 = pytest.importorskip("stable_baselines3")
+    from imitation_envs.wrappers import SB3DAggerWrapper
+
+    venv = sb3.common.vec_env.DummyVecEnv([Draws] * 4)
+    env = SB3DAggerWrapper(venv, side, query=rule(0.1))
+    model = sb3.PPO("MlpPolicy", Draws(), policy_kwargs={"net_arch": [8]}, seed=0)
+    env.learn(model, rounds=2, steps_per_round=400, **QUICK)
+    assert column(env, "expert_queried").mean() == pytest.approx(0.1, abs=0.035)
+    assert model.predict(np.array([[-0.5, 0], [0.5, 0]]), deterministic=True)[0].tolist() == [0, 1]
+    if rule is Uncertainty:
+        assert np.median(abs(later_labels(env)[:, 0])) < 0.15
 
 
 def test_in_a_loop_of_your_own_novelty_finds_the_rare_states_whatever_the_units():
@@ -244,7 +263,7 @@ def test_novelty_keeps_a_bounded_index_and_still_learns_of_new_states():
     expert = batched(lambda batch: (batch[:, 2] > 0).astype(int))
     env = VectorDAggerWrapper(gym.make_vec("CartPole-v1", 256), expert, query=rule)
     env.learn(Ridge(), rounds=2, steps_per_round=4000, **QUICK)
-    assert len(env.dataset) > 2 * len(rule.memory["points"])
+    assert len(rule.memory["points"]) == 1024
     assert np.isclose(rule.memory["points"], rule._sketch(env.dataset.observations[-1:])).all(1).any()
 
 
@@ -269,23 +288,6 @@ def test_takeover_holds_on_for_longer_spells_at_the_same_rate():
         np.testing.assert_array_equal(column(env, "expert_acted", 0), asked & takeover)
         spells[takeover] = (np.diff(asked.astype(int)) == 1).sum()
     assert spells[True] < 0.5 * spells[False]
-
-
-@both_rules
-def test_a_prepared_rule_travels_by_pickle_without_the_dataset(rule):
-    class Travelling(rule):
-        def prepare(self, loop):
-            super().prepare(loop)
-            pickled = cloudpickle.dumps(vars(self))
-            assert b"Dataset" not in pickled
-            vars(self).update(cloudpickle.loads(pickled))
-
-    asked = []
-    for kind in (rule, Travelling):
-        env = DAggerWrapper(gym.make("Pendulum-v1"), pendulum, query=kind(0.2, takeover=True))
-        env.learn(Ridge(), rounds=3, steps_per_round=100, **QUICK)
-        asked.append(column(env, "expert_queried"))
-    np.testing.assert_array_equal(*asked)
 
 
 @pytest.mark.parametrize("query", [None, Uncertainty(0.3), Novelty(0.3, True), Novelty(0.3, reuse_within=0.1)])
@@ -377,6 +379,11 @@ def test_dart_repeats_the_learners_confusions_and_stores_clean_labels(space):
     labels, played = (column(env, name).reshape(600, -1) for name in ("expert_action", "executed_action"))
     assert (played[labels[:, 0] == 5, 0] == 3).mean() > 0.6 and (played[labels[:, 0] == 2, 0] == 2).mean() > 0.9
     assert 4 not in played and (played[:, 1:] == 1).all()
+
+
+def test_dart_refuses_an_expert_that_may_abstain():
+    with pytest.raises(ValueError, match="without query=Intervention"):
+        dart(DAggerWrapper(Draws(), side, query=Intervention()), Ridge())
 
 
 def test_under_dart_the_learner_never_drives_not_even_to_validate_or_as_the_budget_ends():

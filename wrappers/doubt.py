@@ -17,14 +17,14 @@ Doubt = Callable[[Any, np.ndarray], np.ndarray]  # of observations, and the acti
 _MEMBERS, _UNITS, _RIDGE = 16, 128, 0.1
 
 
-def doubt_of(policy: Policy, examples: Examples) -> Doubt:
+def doubt_of(policy: Policy | None, examples: Examples) -> Doubt:
     """The policy's margins, if it has any that tell states apart; else the disagreement of an ensemble."""
-    if not policy.actions.continuous:
+    if policy and not policy.actions.continuous:
         narrowness = functools.partial(_narrowness, policy)
         # A constant policy, or a lone tree, is equally sure of everything.
         if not len(examples) or np.ptp(narrowness(examples.observations(examples.sample(64)), None)) > 0:
             return narrowness
-    return Ensemble(examples, policy.actions)
+    return Ensemble(examples) if len(examples) else lambda observations, chosen: np.zeros(len(chosen))
 
 
 def _narrowness(policy: Policy, observations: Any, chosen: Any) -> np.ndarray:
@@ -45,20 +45,20 @@ class Ensemble:
     solve fits them all, so the learner is neither copied nor fitted again.
     """
 
-    def __init__(self, examples: Examples, actions: Actions) -> None:
-        rng = np.random.default_rng(0)
+    def __init__(self, examples: Examples) -> None:
+        rng, actions = np.random.default_rng(0), Actions(examples.action_space)
         self._actions, self._sketch = actions, Sketch(examples)
         points = self._sketch.of(examples)
         self._weights = rng.standard_normal((points.shape[1], _UNITS), np.float32)
         self._bias = rng.standard_normal(_UNITS, np.float32) / 2
         inputs, targets = self._expand(points).astype(float), actions.to_scores(examples.actions()).astype(float)
         self._scale = np.ones(targets.shape[1])
-        if actions.continuous and len(targets):
+        if actions.continuous:
             np.divide(1, targets.std(0), out=self._scale, where=np.ptp(targets, axis=0) > 0)
         targets *= self._scale
         inverse = np.linalg.inv(inputs.T @ inputs + _RIDGE * np.eye(inputs.shape[1]))
         self._consensus = inverse @ (inputs.T @ targets)
-        noise = np.sqrt(np.square(inputs @ self._consensus - targets).sum() / max(1, len(targets)) + 1e-4)
+        noise = np.sqrt(np.square(inputs @ self._consensus - targets).sum() / len(targets) + 1e-4)
         pulls = inputs.T @ rng.standard_normal((len(inputs), _MEMBERS))
         pulls += np.sqrt(_RIDGE) * rng.standard_normal(pulls.shape)
         self._dissent = inverse @ pulls * noise / np.sqrt(_MEMBERS)  # each member's weights, less the consensus

@@ -12,13 +12,13 @@ from imitation_envs.common.observations import check_spaces, take
 from imitation_envs.learning.examples import Examples
 from imitation_envs.learning.policy import Policy
 from imitation_envs.learning.recorder import Step
-from imitation_envs.wrappers.doubt import Doubt, doubt_of
+from imitation_envs.wrappers.doubt import doubt_of
 from imitation_envs.wrappers.labeller import Labeller
 from imitation_envs.wrappers.rules import Rule
 from imitation_envs.wrappers.sketch import Sketch
 
 _MOST_LABELS = 2048  # that a rule studies; of more, it takes a sample
-_MOST_STORED = 3072  # states in Novelty's index: those, and room for the round's own
+_MOST_STORED = 3072  # states that Novelty compares with: those, and the round's latest
 _WINDOW = 512  # recent steps, among which a step is ranked
 _HYSTERESIS = 3  # the expert keeps control over this many times the share of steps at which it takes control
 
@@ -35,29 +35,32 @@ class RateRule(Rule, ABC):
         if not isinstance(takeover, bool | np.bool_):
             raise TypeError(f"takeover must be True or False, not {takeover!r}")
         self.takeover = takeover
-        self._prepared = False  # for the step to come
         self._serving: tuple[Any, int] = (None, -1)  # the wrapper, known by its lanes, and its round
-        self._stale_at: int | None = None  # outside `learn`, the queries after which it studies the dataset again
+        self._stale_at = math.inf  # the queries after which it studies the dataset again
 
     def study(self, examples: Examples, policy: Policy | None) -> None:
-        """Start afresh from a sample of the expert's answers so far, and the policy if `learn` has one."""
+        """Start afresh from a sample of the expert's answers so far, and the policy if `learn` has one yet."""
 
     @abstractmethod
     def priority(self, step: Step, slots: np.ndarray) -> np.ndarray:
         """A number for each of these slots: the higher, the more it is worth asking. At -inf it is never asked."""
 
     def prepare(self, loop: Any) -> None:
-        self._prepared, self._serving, self._stale_at = True, (None, -1), None
         self._start(loop.labeller, loop.earlier().rows, loop.policy)
+        self._stale_at = math.inf
 
-    def _keep_up(self, step: Step, labeller: Labeller) -> None:
+    def _keep_up(self, labeller: Labeller) -> None:
         """Nobody calls `prepare` in a user's loop, so start afresh at each new round and as the labels double."""
-        lanes, (served, number) = labeller.recorder.lanes, self._serving
-        stale = lanes is not served or step.round != number or self.memory["counts"][1] >= (self._stale_at or math.inf)
-        if stale and not self._prepared:
+        if labeller.query is not self:  # a prepared copy, in a worker that has no labels to study
+            return
+        lanes, number = self._serving
+        moved = lanes is not labeller.recorder.lanes or number != labeller.round
+        if moved or self.memory["counts"][1] >= self._stale_at:
             self._stale_at = max(32, len(labeller.dataset))
-            self._start(labeller, np.flatnonzero(labeller.dataset.steps["labelled"]), None)
-        self._prepared, self._serving = False, (lanes, step.round)
+            self._start(labeller, np.flatnonzero(labeller.dataset.steps["labelled"]), self._own_policy())
+
+    def _own_policy(self) -> Policy | None:
+        return None
 
     def _start(self, labeller: Labeller, labels: np.ndarray, policy: Policy | None) -> None:
         rows, slots = labels[labeller.dataset.steps["expert_queried"][labels]], labeller.stepper.num_envs
@@ -65,9 +68,10 @@ class RateRule(Rule, ABC):
             rows = np.sort(np.random.default_rng(0).choice(rows, _MOST_LABELS, replace=False))
         self.memory = {"recent": np.zeros(_WINDOW + slots), "held": np.zeros(slots, bool), "counts": np.zeros(2, int)}
         self.study(Examples(labeller.dataset, rows), policy)
+        self._serving = labeller.recorder.lanes, labeller.round
 
     def before(self, step: Step, labeller: Labeller) -> None:
-        self._keep_up(step, labeller)
+        self._keep_up(labeller)
         slots = (step.ask & ~step.expert_acted).nonzero()[0]
         if not len(slots):
             return
@@ -77,7 +81,7 @@ class RateRule(Rule, ABC):
         if self.takeover:
             ranks[self.memory["held"][slots] & (labeller.stepper.steps[slots] > 0)] /= _HYSTERESIS
         # Priorities drift, and bunch up in time, so the share widens or narrows until the count is back on course.
-        slack = 3 + 0.04 * self.rate * seen
+        slack = 2 + 0.04 * self.rate * seen
         fires = (ranks < self.rate * math.exp((self.rate * seen - asked) / slack)) & (priority != -np.inf)
         room = max(0, int(self.rate * (seen + len(slots)) + 3 * slack) - asked)
         if np.count_nonzero(fires) > room:  # a whole batch can outrank all the steps before it
@@ -104,13 +108,13 @@ class Uncertainty(RateRule):
     Args:
         rate: the share of the learner's steps to ask about.
         takeover: the expert also acts while the rule fires, and until the learner is clearly surer again.
-        policy: in a loop of your own, the policy that is driving. Assign to `rule.policy` after each fit.
+        policy: in a loop of your own, the policy whose margins to use; assign to `rule.policy` after each fit.
+            Without one, it asks where the ensemble disagrees with your action.
     """
 
     def __init__(self, rate: float, takeover: bool = False, *, policy: Policy | None = None) -> None:
         super().__init__(rate, takeover)
         self.policy = policy
-        self._doubt: Doubt | None = None
 
     @property
     def policy(self) -> Policy | None:
@@ -122,20 +126,16 @@ class Uncertainty(RateRule):
             raise TypeError(f"policy must be a Policy, such as run.policy or your own subclass, not {policy!r}")
         self._policy, self._serving = policy, (None, -1)
 
+    def _own_policy(self) -> Policy | None:
+        return self.policy
+
     def study(self, examples: Examples, policy: Policy | None) -> None:
-        if self._stale_at and (policy := self.policy):
+        if policy:
             check_spaces("policy", policy, examples)
-        self._doubt = doubt_of(policy, examples) if policy else None
+        self._doubt = doubt_of(policy, examples)
 
     def priority(self, step: Step, slots: np.ndarray) -> np.ndarray:
-        if self._doubt:
-            return self._doubt(take(step.obs, slots), step.learner_action[slots])
-        if self._stale_at:
-            raise ValueError(
-                "Uncertainty has no policy to be unsure of: outside learn(), pass Uncertainty(rate, policy=...) "
-                "or set rule.policy. Until there is one, collect with beta=1, or use Novelty(rate)"
-            )
-        return np.zeros(len(slots))  # before the first fit of `learn`
+        return self._doubt(take(step.obs, slots), step.learner_action[slots])
 
 
 class Novelty(RateRule):
@@ -157,38 +157,40 @@ class Novelty(RateRule):
 
     def study(self, examples: Examples, policy: Policy | None) -> None:
         self._sketch = Sketch(examples)
-        points, actions = self._sketch.of(examples), examples.actions()
-        for name, rows in {"points": points, "halves": np.square(points).sum(1) / 2, "actions": actions}.items():
-            self.memory[name] = np.zeros((_MOST_STORED, *rows.shape[1:]), rows.dtype)
-            self.memory[name][: len(rows)] = rows
-        self.memory["stored"] = np.array([len(points)])
+        self._earlier = self._entries(self._sketch.of(examples), examples.actions())
+        self.memory |= {name: rows[:0] for name, rows in self._earlier.items()}  # the round's own
+
+    @staticmethod
+    def _entries(points: np.ndarray, actions: np.ndarray) -> dict[str, np.ndarray]:
+        return {"points": points, "halves": np.square(points).sum(1) / 2, "actions": actions}
 
     def before(self, step: Step, labeller: Labeller) -> None:
         self._reused = None
         super().before(step, labeller)
 
     def priority(self, step: Step, slots: np.ndarray) -> np.ndarray:
-        if not (stored := self.memory["stored"].item()):
-            return np.full(len(slots), np.inf)
-        here, points = self._sketch(take(step.obs, slots)), self.memory["points"][:stored]
-        closeness = here @ points.T
-        closeness -= self.memory["halves"][:stored]
-        nearest = closeness.argmax(1)
-        distances = np.sqrt(np.square(here - points[nearest]).sum(1))
+        here, distances = self._sketch(take(step.obs, slots)), np.full(len(slots), np.inf)
+        actions = step.expert_action[slots]
+        for stored in (self._earlier, self.memory):
+            if len(points := stored["points"]):
+                closeness = here @ points.T
+                closeness -= stored["halves"]
+                nearest = closeness.argmax(1)
+                apart = np.sqrt(np.square(here - points[nearest]).sum(1))
+                closer = apart < distances
+                distances[closer], actions[closer] = apart[closer], stored["actions"][nearest[closer]]
         if self.reuse_within is not None:
             close = distances <= self.reuse_within * self._sketch.has_unit + 1e-6  # rounding
-            self._reused = slots[close], self.memory["actions"][nearest[close]]
+            self._reused = slots[close], actions[close]
             distances[close] = -np.inf
         return distances
 
     def after(self, step: Step, labeller: Labeller) -> None:
         if len(answered := step.expert_queried.nonzero()[0]):
-            points, rows = self._sketch(take(step.obs, answered)), self.memory["stored"] + np.arange(len(answered))
-            self.memory["stored"][0] = min(rows[-1] + 1, _MOST_STORED)
-            if rows[-1] >= _MOST_STORED:
-                rows = np.where(rows < _MOST_STORED, rows, labeller.stepper.rng.integers(_MOST_STORED, size=len(rows)))
-            self.memory["points"][rows], self.memory["halves"][rows] = points, np.square(points).sum(1) / 2
-            self.memory["actions"][rows] = step.expert_action[answered]
+            room = _MOST_STORED - len(self._earlier["points"])
+            new = self._entries(self._sketch(take(step.obs, answered)), step.expert_action[answered])
+            for name, rows in new.items():
+                self.memory[name] = np.concatenate([self.memory[name], rows])[-room:]
         if self._reused:
             slots, actions = self._reused
             labels, labelled = step.expert_action.copy(), step.labelled.copy()

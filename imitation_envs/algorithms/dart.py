@@ -53,6 +53,8 @@ def dart(env: Any, learner: Any, **options: Unpack[Options]) -> Run:
     `noise`, in the units of `loss`. The learner is validated on the training env only if you pass `eval_episodes`.
     """
     loop = Loop(env, learner, options)
+    if loop.labeller.teacher.may_abstain:
+        raise ValueError("dart needs the expert to act at every step: wrap the env without query=Intervention()")
     if loop.validation.shares_env and loop.validation.episodes is None and options.get("eval_env") is None:
         loop.validation.episodes = 0
 
@@ -61,7 +63,7 @@ def dart(env: Any, learner: Any, **options: Unpack[Options]) -> Run:
         loop.dataset.flush()
         rows = loop.dataset.steps.rows(loop.first_row)
         noise = loop.stepper.actions.losses(rows["executed_action"], rows["expert_action"])
-        loop.record["noise"] = float(noise.mean())
+        loop.record["noise"] = float(noise.sum() / max(1, len(noise)))
         return loop.fit()
 
     return loop.run(play_round, returns_last=True)
