@@ -23,7 +23,8 @@ class _Handover(Rule):
 def backplay(env: Any, learner: Any, *, horizon: int | None = None, **options: Unpack[Options]) -> Run:
     """DAgger with a hand-over step that falls from `horizon` to 0; the history has it as `handover`.
 
-    The expert drives all of round 0, and by default the mean length of its episodes there is the horizon.
+    The expert drives all of round 0. By default the horizon is its longest episode, or the env's time limit
+    until it has finished one.
     """
     if horizon is not None:
         check_count("horizon", horizon)
@@ -31,17 +32,23 @@ def backplay(env: Any, learner: Any, *, horizon: int | None = None, **options: U
     def play_round(loop: Loop) -> Policy | None:
         if loop.number == 0:
             loop.collect(None, beta=1)
-            loop.record["handover"] = horizon or _episode_length(loop)
+            loop.dataset.flush()
+            loop.record["handover"] = horizon or _longest_episode(loop, loop.dataset.steps.size)
         else:
-            loop.record["handover"] = round(loop.history[0]["handover"] * (1 - loop.number / (loop.rounds - 1)))
+            share = 1 - loop.number / (loop.rounds - 1)
+            loop.record["handover"] = round(share * (horizon or _longest_episode(loop, loop.first_row)))
             loop.collect(loop.policy, 0, _Handover(loop.record["handover"]))
         return loop.fit()
 
     return Loop(env, learner, options).run(play_round)
 
 
-def _episode_length(loop: Loop) -> int:
-    ends = loop.dataset.all_ends()
-    finished = ends["terminated"] | ends["truncated"]
-    lengths = [len(rows) for rows, end in loop.dataset.episode_rows(ends) if finished[end]]
-    return sum(lengths) // len(lengths) if lengths else loop.stepper.facts["max_steps"] or loop.steps_per_round
+def _longest_episode(loop: Loop, stop: int) -> int:
+    """Of those that the expert drove alone, in the dataset's rows before `stop`."""
+    ends, by_expert = loop.dataset.all_ends(), loop.dataset.steps["expert_acted"]
+    finished = (ends["terminated"] | ends["truncated"]) & (ends["row"] < stop)
+    episodes = [(rows[rows < stop], finished[end]) for rows, end in loop.dataset.episode_rows(ends)]
+    alone = [(len(rows), over) for rows, over in episodes if by_expert[rows].all()]
+    if any(over for _, over in alone):
+        return max(alone)[0]
+    return loop.stepper.facts["max_steps"] or loop.steps_per_round

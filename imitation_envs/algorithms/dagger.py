@@ -2,6 +2,7 @@
 
 from typing import Any, Unpack
 
+from imitation_envs.learning.learner import as_learner
 from imitation_envs.wrappers.loop import Options, run_dagger
 from imitation_envs.wrappers.run import Run
 from imitation_envs.wrappers.schedules import Schedule, first_round
@@ -14,5 +15,5 @@ def dagger(
     if online:
         from imitation_envs.learning.sklearn_learner import SklearnLearner
 
-        learner = SklearnLearner(learner, online=True)
+        learner = SklearnLearner(getattr(as_learner(learner), "estimator", learner), online=True)
     return run_dagger(env, learner, beta, options)
