@@ -12,6 +12,7 @@ import numpy as np
 from numpy.lib import format as npy
 
 from imitation_envs.common.atomic import replacing
+from imitation_envs.learning.files.spaces import MOST_NUMBERS
 
 VERSION = 1
 FilePath = str | os.PathLike[str]
@@ -42,9 +43,11 @@ def read_archive(path: FilePath, kind: str) -> tuple[dict[str, Any], Arrays]:
                 raise ValueError("it is a Stable-Baselines3 model, which its own class loads, as in PPO.load(path)")
             if _MANIFEST not in archive.namelist():
                 raise ValueError("it was not saved by imitation-envs")
-            check_sizes(archive, os.fstat(file.fileno()).st_size)
+            size = os.fstat(file.fileno()).st_size
+            _check_sizes([archive.getinfo(_MANIFEST)], size)
             manifest = json.loads(archive.read(_MANIFEST))
-            check_format(manifest, kind)
+            check_format(manifest, kind)  # first, as a newer version may store the rest in another way
+            _check_sizes(archive.infolist(), size)
             members = [member for member in archive.infolist() if member.filename != _MANIFEST]
             return manifest["content"], {
                 member.filename.removesuffix(".npy"): _read_array(archive, member) for member in members
@@ -56,7 +59,7 @@ def reading(source: object, kind: str) -> Iterator[None]:
     """Turn whatever goes wrong with a file's content into one ValueError that names the file."""
     try:
         yield
-    except ModuleNotFoundError:
+    except (ModuleNotFoundError, MemoryError):
         raise
     except Exception as error:
         reason = error if type(error) is ValueError else f"it is damaged ({type(error).__name__}: {error})"
@@ -75,33 +78,34 @@ def check_format(manifest: dict[str, Any], kind: str) -> None:
         raise ValueError(f"it holds a {found.removeprefix(_FORMAT)}")
     if manifest["version"] > VERSION:
         raise ValueError(
-            f"it has format version {manifest['version']}, and this imitation-envs reads up to version {VERSION}: "
-            "upgrade imitation-envs"
+            f"it has the newer format version {manifest['version']}, and this imitation-envs reads up to version "
+            f"{VERSION}: upgrade imitation-envs"
         )
 
 
-def check_sizes(archive: zipfile.ZipFile, size: int) -> None:
+def _check_sizes(members: list[zipfile.ZipInfo], size: int) -> None:
     """Refuse a zip of `size` bytes that would unpack to more."""
-    if any(member.compress_type != zipfile.ZIP_STORED for member in archive.infolist()):
+    if any(member.compress_type != zipfile.ZIP_STORED for member in members):
         raise ValueError("its members are compressed, which ours never are: zip them again with zip -0")
-    if (claimed := sum(member.file_size for member in archive.infolist())) > size:
+    if (claimed := sum(member.file_size for member in members)) > size:
         raise ValueError(f"it claims to hold {claimed:,} bytes, but has only {size:,}")
 
 
-def array_header(stream: IO[bytes], size: int) -> tuple[tuple[int, ...], bool, np.dtype]:
+def _array_header(stream: IO[bytes], size: int) -> tuple[tuple[int, ...], bool, np.dtype]:
     """The shape, Fortran order and dtype at the start of a .npy of `size` bytes, if they account for the rest."""
     npy.read_magic(stream)
     shape, fortran, dtype = npy.read_array_header_1_0(stream)
     if dtype.hasobject:
         raise ValueError("it holds pickled objects, which are never loaded")
-    if math.prod(shape) * dtype.itemsize != size - stream.tell():
+    nbytes = math.prod(shape) * dtype.itemsize
+    if nbytes != size - stream.tell() or (nbytes == 0 and math.prod(filter(None, shape)) > MOST_NUMBERS):
         raise ValueError(f"it claims an array of shape {shape} and type {dtype} in {size:,} bytes")
     return shape, fortran, dtype
 
 
 def _read_array(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> np.ndarray:
     with archive.open(member) as stream:
-        shape, fortran, dtype = array_header(stream, member.file_size)
+        shape, fortran, dtype = _array_header(stream, member.file_size)
         array = np.empty(shape, dtype, "F" if fortran else "C")
         raw = array.ravel("K").view(np.uint8).data
         for start in range(0, len(raw), _BLOCK):

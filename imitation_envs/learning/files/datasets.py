@@ -55,23 +55,19 @@ def check_tables(dataset: Dataset) -> None:
     steps, actions = dataset.steps, Actions(dataset.action_space)
     if not 0 <= dataset.lanes < 1 << 30:
         raise ValueError(f"it claims {dataset.lanes:,} lanes")
-    last_rows: dict[int, int] = {}
     for start in range(0, steps.size, _BLOCK):
         block = slice(start, start + _BLOCK)
-        labels, weights = (steps[name][block][steps["labelled"][block]] for name in ("expert_action", "weight"))
+        labelled = slice(None) if steps["labelled"][block].all() else steps["labelled"][block]
+        labels, weights = (steps[name][block][labelled] for name in ("expert_action", "weight"))
         actions.check_many(labels, len(labels), "its labels include")
         if not (np.isfinite(weights) & (weights >= 0)).all():
             raise ValueError("it has weights that are negative or not finite")
-        lanes, from_end = np.unique(steps["lane"][block][::-1], return_index=True)
-        last_rows.update(zip(lanes.tolist(), min(block.stop, steps.size) - 1 - from_end))
-    last_rows.pop(NO_LANE, None)
-    if not all(0 <= lane < dataset.lanes for lane in last_rows):
+    if steps["lane"].min(initial=NO_LANE) < NO_LANE or steps["lane"].max(initial=NO_LANE) >= dataset.lanes:
         raise ValueError(f"it has steps outside its {dataset.lanes} lanes")
     ends = dataset.ends["row"]
     if (
         ((ends < 0) | (ends >= steps.size)).any()
         or len(np.unique(ends)) != len(ends)
         or (steps["lane"][ends] == NO_LANE).any()
-        or not np.isin(list(last_rows.values()), ends).all()
     ):
         raise ValueError("the ends of its episodes do not match its steps")

@@ -7,7 +7,7 @@ import scipy.sparse
 from sklearn.ensemble._forest import BaseForest
 from sklearn.ensemble._gb import BaseGradientBoosting
 from sklearn.ensemble._hist_gradient_boosting.predictor import TreePredictor
-from sklearn.neighbors import BallTree, KDTree
+from sklearn.neighbors import BallTree, KDTree, KNeighborsClassifier
 from sklearn.svm._base import BaseLibSVM
 from sklearn.tree._tree import TREE_LEAF, Tree
 
@@ -52,7 +52,9 @@ def _is_sound(value: Any, features: int) -> bool:
     if isinstance(value, BaseLibSVM) and hasattr(value, "support_"):
         return _is_svm(value)
     if isinstance(value, BaseGradientBoosting) and hasattr(value, "estimators_"):
-        return value.estimators_.shape[1] == value.n_trees_per_iteration_
+        return _is_boosting(value)
+    if isinstance(value, KNeighborsClassifier) and hasattr(value, "_y") and not value.outputs_2d_:
+        return len(value._y) == value._fit_X.shape[0] and _within(value._y, 0, len(value.classes_))
     if scipy.sparse.issparse(value) and hasattr(value, "check_format"):
         value.check_format(full_check=True)
     return True
@@ -67,6 +69,16 @@ def _is_tree(splits: np.ndarray, left: np.ndarray, right: np.ndarray, feature: n
     parents = np.flatnonzero(splits)
     children = np.stack([left[splits], right[splits]])
     return len(splits) > 0 and _within(children, parents + 1, len(splits)) and _within(feature[splits], 0, features)
+
+
+def _is_boosting(boosting: Any) -> bool:
+    """Each column of trees adds to a column of what `init_` predicts."""
+    columns, classes = boosting.estimators_.shape[1], len(getattr(boosting.init_, "class_prior_", ()))
+    return (
+        columns == boosting.n_trees_per_iteration_
+        and (classes in (0, columns) or (classes, columns) == (2, 1))
+        and all(isinstance(one.tree_, Tree) for one in boosting.estimators_.flat)
+    )
 
 
 def _is_neighbour_tree(tree: Any) -> bool:

@@ -97,7 +97,7 @@ def from_minari(source: Any) -> Dataset:
     with reading(f"Minari's {source.id!r}", "dataset"):
         if ours := source.storage.metadata.get(_KEY):
             check_format(ours, "dataset")
-        dataset = blank(ours["content"]) if ours else Dataset(source.observation_space, source.action_space)
+        dataset = blank(ours["content"]) if ours else _foreign(source)
         places = [_append(dataset, episode) for episode in source.iterate_episodes() if len(episode.rewards)]
         rows = np.concatenate([np.zeros(0, int), *(rows for rows, _ in places)])
         if ours and (rows >= 0).all() and len(np.unique(rows)) == len(rows):
@@ -120,6 +120,13 @@ def _open(dataset_id: Any) -> minari.MinariDataset:
                 f"If you trust it, pass minari.load_dataset({dataset_id!r}) in place of the id"
             )
         return minari.load_dataset(dataset_id)
+
+
+def _foreign(source: minari.MinariDataset) -> Dataset:
+    try:
+        return Dataset(source.observation_space, Actions(source.action_space).space)
+    except TypeError as error:  # a space that is not supported, which is no damage
+        raise ValueError(str(error)) from None
 
 
 def _append(dataset: Dataset, episode: Any) -> tuple[np.ndarray, int | None]:

@@ -1,18 +1,21 @@
 """A policy as a file: its kind, and the values from which it is built again."""
 
+import functools
 import itertools
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
 from gymnasium import spaces
 
+from imitation_envs.common.lazy import require
 from imitation_envs.common.normalizer import Normalizer
-from imitation_envs.common.observations import leaves
+from imitation_envs.common.observations import check_spaces, leaves
 from imitation_envs.learning.composites import MixturePolicy, StepwisePolicy
 from imitation_envs.learning.files.archive import FilePath, read_archive, reading, write_archive
-from imitation_envs.learning.files.spaces import check_size, spaces_from_json, spaces_to_json
-from imitation_envs.learning.files.values import Reader, Writer, name_of, set_state
+from imitation_envs.learning.files.names import name_of
+from imitation_envs.learning.files.spaces import check_size, spaces_to_json
+from imitation_envs.learning.files.values import Reader, Writer, set_state
 from imitation_envs.learning.policy import ACTIVATIONS, NetworkPolicy, Policy
 
 # By name, since importing some of them would import torch or scikit-learn.
@@ -27,9 +30,15 @@ _FROM_SPACES = ("observation_space", "action_space", "actions", "_batcher", "_rn
 
 
 def save_policy(policy: Policy, path: FilePath) -> None:
-    writer = Writer()
-    manifest = spaces_to_json(policy) | {"policy": writer.encode(_describe(policy))}
-    write_archive(path, "policy", manifest | {"needs_trust": sorted(writer.needs)}, writer.arrays)
+    writer = _PolicyWriter()
+    try:
+        encoded = writer.encode(policy)
+    except (TypeError, RecursionError) as error:
+        raise TypeError(
+            f"cannot save the policy: {error}. Use def in place of lambda, and give a class that holds anything "
+            "unusual a __getstate__ and a __setstate__ that turn it into NumPy arrays and back"
+        ) from error
+    write_archive(path, "policy", {"needs_trust": sorted(writer.needs), "policy": encoded}, writer.arrays)
 
 
 def load_policy(path: FilePath, trusted: Iterable[Any] = ()) -> Policy:
@@ -38,68 +47,102 @@ def load_policy(path: FilePath, trusted: Iterable[Any] = ()) -> Policy:
     If it was made with classes or functions of your own, list them or their dotted names in `trusted`.
     """
     manifest, arrays = read_archive(path, "policy")
-    reader = Reader(arrays, trusted)
+    reader = _PolicyReader(arrays, trusted)
     with reading(path, "policy"):
         reader.insist_on_trust(manifest["needs_trust"])  # to name them all at once: the reader checks each itself
-        return _build(reader.decode(manifest["policy"]), *spaces_from_json(manifest))
+        if not isinstance(policy := reader.decode(manifest["policy"]), Policy):
+            raise ValueError(f"it holds a {type(policy).__name__}")
+        return policy
 
 
-def _describe(policy: Any) -> dict[str, Any]:
-    kind = _KINDS.get(name_of(type(policy)), "own")
-    if kind == "network":
-        parts = {"layers": policy.layers, "squashed": policy.squashed, "normalizer": _frozen(policy.normalizer)}
-    elif kind == "estimators":
-        parts = {"estimators": policy.estimators, "scored": policy.scored, "sparse": policy.sparse}
-    elif kind == "sb3":
-        from imitation_envs.learning.files import sb3_policies
+class _PolicyWriter(Writer):
+    def describe(self, value: Any) -> dict[str, Any]:
+        if not isinstance(value, Policy):
+            return super().describe(value)
+        kind = _KINDS.get(name_of(type(value)), "own")
+        parts = {name: self.encode(part) for name, part in _describe(kind, value).items()}
+        return {"policy": kind, **spaces_to_json(value), "parts": parts}
 
-        parts = sb3_policies.describe(policy) | {"normalizer": _frozen(policy.inputs.normalizer)}
-    elif kind == "own":
+
+class _PolicyReader(Reader):
+    def make(self, content: dict[str, Any]) -> Any:
+        if "policy" not in content:
+            return super().make(content)
+        part = functools.cache(lambda name: self.decode(content["parts"][name]))
+        return _build(
+            content["policy"], part, self.space(content["observation_space"]), self.space(content["action_space"])
+        )
+
+
+def _describe(kind: str, policy: Any) -> dict[str, Any]:
+    if kind == "own":
         state = policy.__getstate__()
         if isinstance(state, dict):
             state = {name: value for name, value in state.items() if name not in _FROM_SPACES}
-        parts = {"class": type(policy), "state": state}
-    else:
-        parts = {"weights": policy.weights} if kind == "mixture" else {"block": policy.block}
-        parts["members"] = list(map(_describe, policy.members))
-    return {"kind": kind} | parts
+        return {"class": type(policy), "state": state}
+    if kind == "mixture":
+        return {"members": policy.members, "weights": policy.weights}
+    if kind == "stepwise":
+        return {"members": policy.members, "block": policy.block}
+    _check_widths(policy.observation_space, policy.action_space)
+    if kind == "network":
+        return {"layers": policy.layers, "squashed": policy.squashed, "normalizer": _frozen(policy.normalizer)}
+    if kind == "estimators":
+        from imitation_envs.learning.files import sklearn_policies
+
+        return sklearn_policies.describe(policy)
+    from imitation_envs.learning.files import sb3_policies
+
+    return sb3_policies.describe(policy) | {"normalizer": _frozen(policy.inputs.normalizer)}
 
 
 def _frozen(normalizer: Normalizer | None) -> Any:
     return normalizer and (normalizer.statistics, normalizer.clip)
 
 
-def _build(parts: dict[str, Any], observation_space: Any, action_space: Any) -> Policy:
-    kind = parts["kind"]
+def _build(kind: str, part: Callable[[str], Any], observation_space: Any, action_space: Any) -> Policy:
+    """`part` decodes a value on demand, so one that is not needed does not have to be readable."""
     if kind == "own":
-        if not issubclass(parts["class"], Policy):
-            raise ValueError(f"{name_of(parts['class'])} is no Policy")
-        policy = object.__new__(parts["class"])
+        if not issubclass(part("class"), Policy):
+            raise ValueError(f"{name_of(part('class'))} is no Policy")
+        policy = object.__new__(part("class"))
         Policy.__init__(policy, observation_space, action_space)
-        set_state(policy, parts["state"])
+        set_state(policy, part("state"))
         return policy
     if kind in ("mixture", "stepwise"):
-        members = [_build(member, observation_space, action_space) for member in parts["members"]]
-        if kind == "mixture" and np.shape(parts["weights"]) == (len(members),):
-            return MixturePolicy(members, parts["weights"])
-        if kind == "stepwise" and parts["block"] >= 1:
-            return StepwisePolicy(members, int(parts["block"]))
-        raise ValueError(f"its {kind} policy is damaged")
-    for space in (observation_space, action_space):  # a model has a column for each choice
-        check_size(sum(map(spaces.flatdim, leaves(space))))
+        return _composite(kind, part)
+    _check_widths(observation_space, action_space)
     if kind == "estimators":
-        from imitation_envs.learning.sklearn_policy import EstimatorPolicy
+        from imitation_envs.learning.files import sklearn_policies
 
-        return EstimatorPolicy(observation_space, action_space, parts["estimators"], parts["scored"], parts["sparse"])
-    normalizer = parts["normalizer"] and Normalizer(observation_space, *parts["normalizer"])
-    if kind == "sb3":
-        from imitation_envs.learning.files import sb3_policies
-
-        return sb3_policies.build(parts, observation_space, action_space, normalizer)
-    if kind != "network":
+        return sklearn_policies.build(part, observation_space, action_space)
+    if kind not in ("network", "sb3"):
         raise ValueError(f"it holds a policy of an unknown kind, {kind!r}")
-    _check_layers(parts["layers"], spaces.flatdim(observation_space), spaces.flatdim(action_space))
-    return NetworkPolicy(observation_space, action_space, parts["layers"], parts["squashed"], normalizer)
+    normalizer = part("normalizer") and Normalizer(observation_space, *part("normalizer"))
+    if kind == "network":
+        _check_layers(part("layers"), spaces.flatdim(observation_space), spaces.flatdim(action_space))
+        return NetworkPolicy(observation_space, action_space, part("layers"), part("squashed"), normalizer)
+    require("stable_baselines3", "sb3")
+    from imitation_envs.learning.files import sb3_policies
+
+    return sb3_policies.build(part, observation_space, action_space, normalizer)
+
+
+def _composite(kind: str, part: Callable[[str], Any]) -> Policy:
+    members = part("members")
+    for member in members:
+        check_spaces("member", member, members[0])
+    if kind == "mixture" and np.shape(part("weights")) == (len(members),):
+        return MixturePolicy(members, part("weights"))
+    if kind == "stepwise" and part("block") >= 1:
+        return StepwisePolicy(members, int(part("block")))
+    raise ValueError(f"its {kind} policy is damaged")
+
+
+def _check_widths(*both: Any) -> None:
+    """A model has a column for each choice of a discrete space."""
+    for space in both:
+        check_size(sum(map(spaces.flatdim, leaves(space))))
 
 
 def _check_layers(layers: list[Any], inputs: int, outputs: int) -> None:

@@ -1,9 +1,10 @@
 """An SB3 actor without pickle: the policy's class and keywords build it again, and arrays fill it."""
 
+from collections.abc import Callable
 from typing import Any
 
 import torch
-from stable_baselines3.common.policies import ActorCriticPolicy
+from stable_baselines3.common.policies import ActorCriticPolicy, BasePolicy
 
 from imitation_envs.learning.sb3_actor import Actor, Inputs, TorchPolicy
 
@@ -22,8 +23,10 @@ def describe(policy: TorchPolicy) -> dict[str, Any]:
     }
 
 
-def build(parts: dict[str, Any], observation_space: Any, action_space: Any, normalizer: Any) -> TorchPolicy:
-    kind, keywords, weights = parts["class"], parts["keywords"], parts["weights"]
+def build(part: Callable[[str], Any], observation_space: Any, action_space: Any, normalizer: Any) -> TorchPolicy:
+    kind, keywords, weights = part("class"), part("keywords"), part("weights")
+    if not issubclass(kind, BasePolicy):
+        raise ValueError(f"{kind.__name__} is no SB3 policy")
     allowance = _CRITIC_FACTOR * sum(array.size for array in weights.values()) + _CRITIC_WEIGHTS
 
     def spend(module: Any, name: str, parameter: Any) -> None:  # called before the parameter's memory is written to
@@ -37,8 +40,8 @@ def build(parts: dict[str, Any], observation_space: Any, action_space: Any, norm
     if issubclass(kind, ActorCriticPolicy) and kind.__module__ == ActorCriticPolicy.__module__:
         quick["ortho_init"] = False
     with torch.random.fork_rng([]), torch.nn.modules.module.register_module_parameter_registration_hook(spend):
-        policy = kind(parts["model_space"], action_space, lambda _: 0.0, **keywords | quick)
+        policy = kind(part("model_space"), action_space, lambda _: 0.0, **keywords | quick)
     actor = Actor(policy)
     actor.load_state_dict({name: torch.from_numpy(array) for name, array in weights.items()})
-    inputs = Inputs(observation_space, parts["model_space"], policy.normalize_images, normalizer)
+    inputs = Inputs(observation_space, part("model_space"), policy.normalize_images, normalizer)
     return TorchPolicy(action_space, actor, inputs, (kind, keywords))

@@ -14,6 +14,8 @@ MOST_NUMBERS = 1 << 25  # in one value of a space: a 4K colour frame has three q
 def space_to_json(space: Any) -> dict[str, Any]:
     check_size(sum(math.prod(leaf.shape) for leaf in leaves(space)))
     if isinstance(space, spaces.Dict):
+        if not all(isinstance(key, str | int) for key in space):
+            raise ValueError(f"only text and Python's int can be saved as the keys of a Dict space, not {list(space)}")
         return {"type": "Dict", "keys": list(space), "spaces": list(map(space_to_json, space.values()))}
     if isinstance(space, spaces.Tuple):
         return {"type": "Tuple", "spaces": list(map(space_to_json, space))}
@@ -29,7 +31,7 @@ def space_to_json(space: Any) -> dict[str, Any]:
 
 
 def space_from_json(description: dict[str, Any]) -> Any:
-    check_size(_numbers(description))
+    check_size(numbers_in(description))
     return _build(description)
 
 
@@ -45,9 +47,9 @@ def _bound(values: np.ndarray, finite: Any = True) -> Any:
     return np.where(finite[:size], values[:size].astype(object), np.array(None)).tolist()
 
 
-def _numbers(description: dict[str, Any]) -> int:
+def numbers_in(description: dict[str, Any]) -> int:
     if description["type"] in ("Dict", "Tuple"):
-        return sum(map(_numbers, description["spaces"]))
+        return sum(map(numbers_in, description["spaces"]))
     return math.prod(abs(int(size)) for size in np.ravel(description["shape"]))
 
 
