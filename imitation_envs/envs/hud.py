@@ -18,6 +18,7 @@ WHITE: Colour = (240, 242, 250)
 GREY: Colour = (150, 156, 180)
 RED: Colour = (255, 90, 90)
 GREEN: Colour = (110, 220, 130)
+NIGHT: Colour = (10, 12, 28)
 
 
 @functools.lru_cache(maxsize=512)
@@ -35,7 +36,7 @@ def text(surface: pygame.Surface, words: str, size: int = 22, colour: Colour = W
 def panel(surface: pygame.Surface, rect: tuple[int, int, int, int]) -> None:
     """A dark, translucent backing for text."""
     backing = pygame.Surface(rect[2:], pygame.SRCALPHA)
-    pygame.draw.rect(backing, (10, 12, 28, 190), backing.get_rect(), border_radius=8)
+    pygame.draw.rect(backing, (*NIGHT, 190), backing.get_rect(), border_radius=8)
     surface.blit(backing, rect[:2])
 
 

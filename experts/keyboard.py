@@ -1,0 +1,93 @@
+"""A person at the keyboard as the expert."""
+
+import dataclasses
+import math
+import numbers
+from collections.abc import Mapping
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+
+from imitation_envs.common.actions import Actions
+from imitation_envs.common.stepper import Stepper
+from imitation_envs.experts.action_wrappers import Outward
+from imitation_envs.experts.base import Expert
+from imitation_envs.experts.keymaps import Keymap, default_keymap, from_table, pace_of
+from imitation_envs.experts.teachers import Teacher
+
+
+class KeyboardExpert(Expert):
+    """Answers with the keys that are down. Under `Intervention()` it abstains while none is.
+
+    The env must be a single one, with `render_mode` "human" or "rgb_array". Esc, or closing the window, raises
+    a `KeyboardInterrupt`, and every label so far stays in the dataset.
+
+    Args:
+        keys: actions by key, as in `{"left": 0, "left+space": 3, "none": 1}`. "none" is the action while no key
+            is down; without it the game waits for a key. By default, keys that suit the env.
+        fps: steps a second. By default, a pace that a person can follow.
+    """
+
+    def __init__(self, keys: Mapping[str, Any] | None = None, *, fps: float | None = None) -> None:
+        if keys is not None and not (isinstance(keys, Mapping) and keys and all(type(key) is str for key in keys)):
+            raise TypeError(f'keys must map the names of keys to actions, as in {{"left": 0}}, not {keys!r}')
+        if fps is not None and not (isinstance(fps, numbers.Real) and 0 < fps < math.inf):
+            raise ValueError(f"fps must be a number above 0, not {fps!r}")
+        self.keys, self.fps = keys, fps
+
+    def act(self, obs: Any, env: Any) -> Any:
+        """For a loop with no wrapper: the action of the keys that are down, or None if none is."""
+        return _ask(self.keymap(env), env, may_abstain=True)
+
+    def keymap(self, env: gym.Env) -> Keymap:
+        from imitation_envs.envs import window
+
+        if env.render_mode not in ("human", "rgb_array"):
+            raise ValueError('a person must see the env to label it: make it with render_mode="human"')
+        if self.keys is None:
+            keymap = default_keymap(env.unwrapped)
+        else:
+            check = Actions(env.action_space).check_one
+            table = {name.lower(): check(action, f"the key {name} gives") for name, action in self.keys.items()}
+            keymap = from_table(table, pace_of(env))
+            if unknown := sorted(set(keymap.keys) - window.KEY_NAMES):
+                raise ValueError(f"there is no key named {unknown[0]!r} to bind: try a, 1, left, space or shift")
+        return dataclasses.replace(keymap, fps=self.fps or keymap.fps)
+
+
+class KeyboardTeacher(Teacher):
+    """Unlike other experts, a person is told whether they may abstain: if not, no key is an answer too."""
+
+    def __init__(self, expert: KeyboardExpert, stepper: Stepper) -> None:
+        from imitation_envs.envs import window
+
+        if not isinstance(stepper.env, gym.Env):
+            raise TypeError("a person can play only one env: give KeyboardExpert a single env and DAggerWrapper")
+        super().__init__(expert, stepper)
+        self.keymap = expert.keymap(stepper.env)
+        self._outward = Outward(stepper.env) if expert.keys is None else lambda action: action
+        window.require_screen("a person needs one to play")
+
+    def label(self, ask: np.ndarray, labels: np.ndarray, answered: np.ndarray) -> None:
+        if ask[0]:
+            self._keep(0, self._outward(_ask(self.keymap, self.stepper.env, self.may_abstain)), labels, answered)
+
+
+def _ask(keymap: Keymap, env: gym.Env, may_abstain: bool) -> Any:
+    from imitation_envs.envs import window
+
+    role = f"The learner plays: {'press' if keymap.typed else 'hold'} a key to take over" if may_abstain else "You play"
+    window.invite(keymap.help, f"{role}    Esc: stop", keymap.screen_fps)
+    if env.render_mode == "rgb_array":
+        window.show(window.from_array(np.asarray(env.render())), keymap.fps)
+    if keymap.typed:
+        key = window.next_tap(keymap.keys, 1 / keymap.fps if may_abstain else math.inf)
+        return key and keymap.choose([key])
+    while True:
+        down = [key for key in window.keys_down() if key in keymap.keys]
+        if may_abstain:
+            return keymap.choose(down) if down else None
+        if (action := keymap.choose(down)) is not None:
+            return action
+        window.wait_for_key()

@@ -1,0 +1,110 @@
+"""Which keys mean which actions: for each of our games, for other envs, and as the user says."""
+
+import string
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+
+from imitation_envs.common.actions import Actions
+
+NO_KEY = "none"
+_NUMBERED = string.digits + string.ascii_lowercase
+_AXES = ("left right", "down up", "a d", "s w", "j l", "k i", "f h", "g t")
+_FASTEST = 15  # steps a second that a person can follow
+
+
+@dataclass(frozen=True)
+class Keymap:
+    help: str
+    keys: Collection[str]
+    choose: Callable[[list[str]], Any]  # from those of `keys` that are down, latest last; None if that is no action
+    fps: float
+    typed: bool = False  # one step for each press, however long it is held
+
+    @property
+    def screen_fps(self) -> float:
+        """The window keeps up with any typist. `fps` then says how soon a learner goes on without them."""
+        return 60 if self.typed else self.fps
+
+
+def from_table(table: Mapping[str, Any], fps: float, help: str = "", typed: bool = False) -> Keymap:
+    """The longest combination that is down wins, and then the latest."""
+    actions = {frozenset(name.split("+")) - {NO_KEY}: action for name, action in table.items()}
+
+    def choose(down: list[str]) -> Any:
+        pressed = [keys for keys in actions if keys <= set(down)]
+        pressed.sort(key=lambda keys: (len(keys), sum(map(down.index, keys))))
+        return actions[pressed[-1]] if pressed else None
+
+    help = help or "    ".join(f"{name.capitalize()}: {np.asarray(action).tolist()}" for name, action in table.items())
+    return Keymap(help, frozenset().union(*actions), choose, fps, typed)
+
+
+def _from_entries(entries: dict[str, tuple[int, float]], rest: np.ndarray, fps: float, help: str) -> Keymap:
+    """Each key sets one entry of the action."""
+
+    def choose(down: list[str]) -> np.ndarray:
+        action = rest.copy()
+        for key in down:
+            action.flat[entries[key][0]] = entries[key][1]
+        return action
+
+    return Keymap(help, entries, choose, fps)
+
+
+def pace_of(env: Any) -> float:
+    return min(env.metadata.get("render_fps") or _FASTEST, _FASTEST)
+
+
+def default_keymap(env: Any) -> Keymap:
+    """For an unwrapped env."""
+    fps = pace_of(env)
+    match type(vars(env).get("game")).__name__ if "oracle" in env.metadata else None:
+        case "Kart":
+            steering = {"left": [-1.0], "right": [1.0], "up": [0.0], NO_KEY: [0.0]}
+            return from_table(steering, fps, "Left, Right: steer    Up: straight on")
+        case "Platformer":
+            return _platformer(env.action_space, fps)
+        case "Handwriting":
+            letters = {letter: number for number, letter in enumerate(string.ascii_lowercase)}
+            return from_table(letters, 1, "A to Z: type the marked letter", typed=True)
+        case "Tightrope":
+            moves = {"left": 0, "right": 1, "up": 2}
+            return from_table(moves, 1, "Left, Right: lean against the wind    Up: climb", typed=True)
+    return _any_env(env.action_space, fps)
+
+
+def _platformer(space: Any, fps: float) -> Keymap:
+    from imitation_envs.envs.platformer.rules import DISCRETE_BITS
+
+    def choose(down: list[str]) -> Any:
+        way = next((key for key in reversed(down) if key in ("left", "right")), None)
+        jump, run = "space" in down or "up" in down, way is not None and ("shift" in down or "x" in down)
+        buttons = np.array([way == "left", way == "right", jump, run], np.int8)
+        return int((buttons == DISCRETE_BITS).all(1).argmax()) if isinstance(space, spaces.Discrete) else buttons
+
+    help = "Left, Right: move    Space or Up: jump    Shift or X: run    Down: stand"
+    return Keymap(help, ("left", "right", "space", "up", "shift", "x", "down"), choose, fps)
+
+
+def _any_env(space: Any, fps: float) -> Keymap:
+    actions = Actions(space)
+    low, high, rest = actions.low.tolist(), actions.high.tolist(), actions.blank(1)[0, ...]
+    if isinstance(space, spaces.Discrete) and space.n <= len(_NUMBERED):
+        middle = {"down": low[0] + 1, NO_KEY: low[0] + 1} if space.n == 3 else {}
+        if space.n <= 3:
+            return from_table({"left": low[0], "right": high[0]} | middle, fps)
+        help = f"Keys 0 to {_NUMBERED[space.n - 1].upper()}: actions {low[0]} to {high[0]}"
+        return from_table(dict(zip(_NUMBERED, range(low[0], high[0] + 1))), fps, help)
+    if actions.binary and actions.width <= len(_NUMBERED):
+        buttons = {key: (index, 1.0) for index, key in enumerate(_NUMBERED[: actions.width])}
+        return _from_entries(buttons, rest, fps, f"Keys 0 to {_NUMBERED[actions.width - 1].upper()}: the buttons")
+    if actions.continuous and actions.width <= len(_AXES) and space.is_bounded():
+        axes = [pair.split() for pair in _AXES[: actions.width]]
+        ends = {key: (at, end) for at, pair in enumerate(axes) for key, end in zip(pair, (low[at], high[at]))}
+        help = "    ".join(f"{less.title()}, {more.title()}: action[{at}]" for at, (less, more) in enumerate(axes))
+        return _from_entries(ends | {"space": (0, rest.flat[0])}, rest, fps, help + "    Space: rest")
+    raise ValueError(f"there are no default keys for actions in {space}: bind your own, with keys= or --key")
