@@ -14,6 +14,7 @@ from imitation_envs.envs.platformer.rules import (
     BODY,
     DISCRETE_BUTTONS,
     JUMP,
+    SPIKY,
     TICKS,
     locate,
     move,
@@ -97,16 +98,17 @@ def _plan(state: np.ndarray, sight: float, bodies: np.ndarray, out: np.ndarray) 
         row = state[i]
         bodies[0] = row.bodies[0]
         for index in range(row.awake):
-            if not within(row, bodies[0], index, sight, sight):
+            reach = sight / 2 if row.enemies[index].kind == SPIKY else sight
+            if not within(row, bodies[0], index, reach, reach):
                 bodies[0].gone |= 1 << index
         out[i] = _search(row, bodies, firsts)
 
 
 class PlatformerOracle(Oracle):
-    """Below `skill=1` it is short-sighted: it overlooks enemies more than `1 + 1.5 * skill` tiles away."""
+    """Below `skill=1` it sees only enemies within `6 * skill` tiles, spiked ones at half that."""
 
     def label(self, game: Any, state: np.ndarray) -> np.ndarray:
-        sight = 1 + 1.5 * self.skill if self.skill < 1 else math.inf
+        sight = 6 * self.skill if self.skill < 1 else math.inf
         choices = np.empty(len(state), np.int64)
         _plan(state, sight, np.empty(_MAX_STATES, BODY), choices)
         return game.encode(choices)

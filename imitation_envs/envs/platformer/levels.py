@@ -128,7 +128,7 @@ def _place_actors(row: Any) -> None:
     body.dead = body.finished = False
     for column in range(row.columns):
         for level in range(ROWS):
-            kind = np.int64(row.tiles[column, level])
+            kind: Any = np.int64(row.tiles[column, level])
             if not GOAL <= kind <= FLYER:
                 continue
             if kind == GOAL:
