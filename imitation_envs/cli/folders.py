@@ -1,0 +1,99 @@
+"""A run's folder. By default its name comes from the run's settings, so the same command finds it and no other does."""
+
+import contextlib
+import hashlib
+import json
+import math
+import re
+import shutil
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from imitation_envs.cli.output import as_json_text, tell
+from imitation_envs.common.atomic import replacing
+
+RUNS = Path("runs")
+CHECKPOINT, POLICY, _RECORD = "checkpoint", "policy.zip", "run.json"
+
+
+def digest(value: Any) -> str:
+    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:8]
+
+
+class RunFolder:
+    """`settings` are the arguments that may not change within a run, under the names that they are typed by."""
+
+    def __init__(self, path: Path, settings: dict[str, Any]) -> None:
+        self.path, self.checkpoint = path, path / CHECKPOINT
+        self.record: dict[str, Any] = {"settings": {name: repr(value) for name, value in settings.items()}}
+        self.stored: dict[str, Any] = {}
+        if (path / _RECORD).is_file():
+            with contextlib.suppress(ValueError):
+                self.stored = json.loads((path / _RECORD).read_bytes())
+            if not (isinstance(self.stored, dict) and isinstance(self.stored.get("settings"), dict)):
+                raise ValueError(f"{path / _RECORD} is damaged, or another program's: choose another --out")
+
+    @classmethod
+    def named(cls, words: list[str], settings: dict[str, Any], *also: Any) -> "RunFolder":
+        name = "-".join([*words, digest([{name: repr(value) for name, value in settings.items()}, also])])
+        return cls(RUNS / re.sub(r"[^\w.-]", "_", name), settings)
+
+    def has_passed(self, rounds: int | None, max_labels: int | None) -> bool:
+        """Whether the run in it has gone further than these limits allow."""
+        history, budget = self.stored.get("history") or [{"labels": 0}], self.stored.get("max_labels") or math.inf
+        too_many_labels = max_labels is not None and max_labels < min(budget, history[-1]["labels"])
+        return too_many_labels or (rounds is not None and rounds <= history[-1].get("round", -1))
+
+    def write(self, **entries: Any) -> None:
+        self.record |= entries
+        with replacing(self.path / _RECORD) as file:
+            file.write(as_json_text(self.stored | self.record).encode())
+
+    @contextlib.contextmanager
+    def opened(self, dataset: Any) -> Iterator[None]:
+        """Hold the folder. If a new run ends before its first label, nothing is left to be in the way of the next."""
+        import filelock
+
+        self._refuse_another_run()
+        self.path.mkdir(parents=True, exist_ok=True)
+        lock = filelock.FileLock(self.path / ".lock")
+        try:
+            lock.acquire(blocking=False)
+        except filelock.Timeout:
+            raise RuntimeError(f"{self.path} is in use by a run that is still going") from None
+        is_new, labels = not self.checkpoint.exists(), len(dataset)
+        try:
+            if not is_new:
+                tell(f"Going on from {self.path}")
+            self.write()
+            yield
+        except BaseException as error:
+            if is_new and len(dataset) == labels:
+                self.remove()
+            elif isinstance(error, KeyboardInterrupt):
+                tell(f"Stopped. The labels so far are in {self.path}, and the same command goes on from there")
+            elif self.checkpoint.exists():
+                error.add_note(f"(The labels so far are kept: to go on with them, add --out {self.path})")
+            raise
+        finally:
+            lock.release()
+
+    def _refuse_another_run(self) -> None:
+        if not self.stored and (self.checkpoint.exists() or (self.path / POLICY).exists()):
+            raise ValueError(f"{self.path} holds files that this command did not write: choose another --out")
+        ours, theirs = self.record["settings"], self.stored.get("settings", self.record["settings"])
+        for name in ours | theirs:
+            if theirs.get(name) != ours.get(name):
+                raise ValueError(
+                    f"{self.path} holds a run whose {name} is {theirs.get(name)}, not {ours.get(name)}. Choose "
+                    f"another --out, or leave it out; --demonstrations {self.path} starts a new run from its labels"
+                )
+
+    def remove(self) -> None:
+        """Delete what `opened` and the checkpoint wrote."""
+        shutil.rmtree(self.checkpoint, ignore_errors=True)
+        with contextlib.suppress(OSError):  # it holds files of the user's
+            for name in (_RECORD, ".lock"):
+                (self.path / name).unlink(missing_ok=True)
+            self.path.rmdir()

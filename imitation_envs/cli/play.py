@@ -1,0 +1,120 @@
+"""`imitation-envs play`: a person plays, or corrects a learner, and every label is kept."""
+
+import contextlib
+import math
+import shlex
+import sys
+from typing import Annotated, Any
+
+from typer import Option
+
+from imitation_envs.cli import learners, options, sources
+from imitation_envs.cli.environments import EnvChoice
+from imitation_envs.cli.evaluate import add_policy
+from imitation_envs.cli.filming import Filmed
+from imitation_envs.cli.folders import POLICY, RunFolder
+from imitation_envs.cli.output import reporting
+from imitation_envs.experts import KeyboardExpert
+from imitation_envs.learning.learner import Learner
+from imitation_envs.wrappers import DAggerWrapper, Intervention
+from imitation_envs.wrappers.loop import Loop
+
+
+class _Stage(Filmed):
+    """The env in the window, with the keys under it."""
+
+    render_mode = "human"
+
+    def __init__(self, env: Any, person: KeyboardExpert) -> None:
+        from imitation_envs.envs import window
+
+        self.window, self.keymap = window, person.keymap(env)
+        super().__init__(env, lambda frame: window.show(window.from_array(frame), 0), math.inf, self.keymap.screen_fps)
+        self.has_learner = False
+        self._waits = not self.keymap.typed
+
+    def say(self, words: str) -> None:
+        self.window.invite(self.keymap.help, words, self.keymap.screen_fps)
+
+    def reset(self, **keywords: Any) -> Any:
+        result = super().reset(**keywords)
+        if self._waits:
+            self._waits = False
+            self.say("Press a key to start    Esc: stop")
+            self.window.wait_for_key()
+        return result
+
+    def annotate_step(self, action: Any) -> None:
+        if self._annotate and not self.has_learner:
+            self._annotate(None, None, False)
+
+
+class _Recording(Learner):
+    """Stands where the learner would, while a person plays alone."""
+
+    def fit(self, examples: Any, seed: int) -> Any:
+        return None
+
+
+def _play_round(loop: Loop) -> Any:
+    """The person plays alone until there is a policy, and from then on takes over at will."""
+    stage = loop.stepper.env
+    stage.has_learner = loop.labeller.teacher.may_abstain = loop.policy is not None
+    loop.collect(loop.policy, 0 if loop.policy else 1)
+    if isinstance(loop.learner, _Recording):
+        return None
+    if len(loop.dataset) > loop.fitted:
+        stage.say(f"Learning from {len(loop.dataset):,} labels")
+    return loop.fit()
+
+
+def play(
+    env_id: options.Env,
+    settings: options.EnvSettings = None,
+    learner: Annotated[
+        str | None, Option(metavar="NAME", help=f"Teach one, taking over when it errs: {learners.CHOICES}.")
+    ] = None,
+    demonstrations: options.Demonstrations = None,
+    steps_per_round: options.StepsPerRound = 300,
+    keys: options.Keys = None,
+    fps: options.Fps = None,
+    test_episodes: options.TestEpisodes = None,
+    seed: options.Seed = 0,
+    out: options.RunFolder = None,
+    as_json: options.Json = False,
+) -> None:
+    """Play in a window, recording demonstrations, or teach a learner.
+
+    Esc stops. The same command adds to the same labels.
+    """
+    from imitation_envs.envs import window
+
+    choice = EnvChoice.parse(env_id, settings)
+    person = KeyboardExpert(options.settings_of(keys) or None, fps=fps)
+    with reporting(as_json) as result, choice.make_visible() as shown, contextlib.ExitStack() as stack:
+        stack.callback(window.close)
+        dataset, recordings = sources.load_demonstrations(demonstrations, shown)
+        env = DAggerWrapper(_Stage(shown, person), person, query=Intervention(), dataset=dataset)
+        model = learners.build(learner, choice, shown, seed) if learner else _Recording()
+        fixed = choice.described() | {"--expert": "keyboard", "--learner": learner, "--demonstrations": recordings}
+        fixed |= {"--steps-per-round": steps_per_round, "--seed": seed}
+        folder = (
+            RunFolder(out, fixed) if out else RunFolder.named([choice.name, "play", *filter(None, [learner])], fixed)
+        )
+        how: Any = {"rounds": sys.maxsize, "steps_per_round": steps_per_round, "seed": seed, "eval_episodes": 0}
+        loop = Loop(env, model, how | {"checkpoint": folder.checkpoint, "progress": False})
+        with folder.opened(env.dataset):
+            with contextlib.suppress(KeyboardInterrupt):  # which is how playing ends
+                loop.run(_play_round, aggregates=bool(learner))
+            window.close()
+            result.data = {"env": choice.id, "folder": folder.path, "labels": len(env.dataset)}
+            if not len(env.dataset):
+                result.data["folder"], result.lines = None, ["Nothing was played, so nothing is saved"]
+                return folder.remove()
+            if learner and (policy := loop.fit()):
+                policy.save(folder.path / POLICY)
+                add_policy(result, "The policy", choice, policy, folder.path / POLICY, test_episodes, seed)
+            else:
+                command = ["imitation-envs", "train", *choice.typed, "--demonstrations", str(folder.path)]
+                result.lines = [f"Clone them: {shlex.join(command)} --rounds 0"]
+            result.lines.insert(0, f"{len(env.dataset):,} labels are in {folder.path}")
