@@ -7,6 +7,7 @@ import gymnasium as gym
 from imitation_envs.common.stepper import Stepper
 from imitation_envs.common.subenvs import is_native
 from imitation_envs.experts.base import Expert, Oracle, batched, privileged
+from imitation_envs.experts.keyboard import KeyboardExpert, KeyboardTeacher
 from imitation_envs.experts.models import EstimatorTeacher, SB3Teacher
 from imitation_envs.experts.readers import NativeTeacher, OracleTeacher, SeatedTeacher
 from imitation_envs.experts.teachers import BatchTeacher, FunctionTeacher, PolicyTeacher, Teacher
@@ -24,7 +25,7 @@ def teacher_for(expert: Any, stepper: Stepper) -> Teacher:
     if isinstance(expert, privileged):
         return (NativeTeacher if native else SeatedTeacher)(expert, stepper)
     if isinstance(expert, Expert):
-        return SeatedTeacher(expert, stepper)
+        return (KeyboardTeacher if isinstance(expert, KeyboardExpert) else SeatedTeacher)(expert, stepper)
     if isinstance(expert, batched):
         return BatchTeacher(expert, stepper)
     if hasattr(expert, "decide") and hasattr(expert, "observation_space"):

@@ -8,6 +8,7 @@ import gymnasium
 from imitation_envs.common.lazy import lazy_names
 
 if TYPE_CHECKING:
+    from imitation_envs.envs.sb3 import make_vec_env as make_vec_env
     from imitation_envs.learning.dataset import Dataset as Dataset
     from imitation_envs.learning.evaluation import evaluate as evaluate
     from imitation_envs.learning.files.policies import load_policy as load_policy
@@ -22,6 +23,7 @@ __getattr__, __all__ = lazy_names(
         "Run": "wrappers.run",
         "evaluate": "learning.evaluation",
         "load_policy": "learning.files.policies",
+        "make_vec_env": "envs.sb3",
     },
 )
 

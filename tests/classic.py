@@ -1,6 +1,14 @@
 """Scripted experts for Gymnasium's classic control tasks."""
 
+import functools
 import math
+
+import gymnasium as gym
+from sklearn.neural_network import MLPClassifier, MLPRegressor
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+
+from imitation_envs import evaluate
 
 
 def cartpole(obs):
@@ -28,3 +36,25 @@ def pendulum(obs):
 
 
 EXPERTS = {"CartPole-v1": cartpole, "Acrobot-v1": acrobot, "MountainCar-v0": mountain_car, "Pendulum-v1": pendulum}
+
+
+@functools.cache
+class Scale:
+    """Returns on 30 held-out episodes, as a share of the way from a random policy's to the expert's."""
+
+    def __init__(self, name):
+        self.env = gym.make_vec(name, 30, vectorization_mode="sync")
+        self.env.single_action_space.seed(0)
+        self.random = self.mean_return(lambda obs: self.env.single_action_space.sample())
+        self.expert = self.mean_return(EXPERTS[name])
+
+    def mean_return(self, policy):
+        return evaluate(policy, self.env, episodes=30, seed=10_000).mean_return
+
+    def share(self, policy):
+        return (self.mean_return(policy) - self.random) / (self.expert - self.random)
+
+
+def network(action_space):
+    kind = MLPRegressor if isinstance(action_space, gym.spaces.Box) else MLPClassifier
+    return make_pipeline(StandardScaler(), kind(hidden_layer_sizes=(32, 32), learning_rate_init=0.01, max_iter=30))

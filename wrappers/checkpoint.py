@@ -105,7 +105,7 @@ class Checkpoint:
             manifest, arrays = part
             self._check_same_run(manifest["run"])
             self._journal.load(section("journal", arrays))
-            if not manifest["tail"]:
+            if not (manifest["tail"] and loop.collector.replays):
                 last, self._part, self._saved = part, number + 1, (stored.steps.size, stored.ends.size)
                 history |= {record["round"]: record for record in json.loads(manifest["state"])["history"]}
         assert stored is not None
@@ -120,6 +120,7 @@ class Checkpoint:
         else:  # labels have been added since, and are kept
             self._journal.replay.clear()
             loop.needs_reset = True
+            loop.collector.tallies[0].ticks += 1  # for other episodes than those labels may have come from
 
     def _check_same_run(self, stored: dict[str, Any]) -> None:
         if self._run["seed"] == "None":  # an unseeded call goes on with the folder's seed
@@ -149,8 +150,9 @@ class Checkpoint:
         for recorder, first_lane in zip(recorders, manifest["first_lanes"]):
             recorder.resume(first_lane, section("open", arrays))
         if not loop.collector.resume([section(f"position{index}", arrays) for index in range(len(recorders))]):
-            self._journal.replay.clear()
             loop.needs_reset = True
+        if not loop.collector.replays:
+            self._journal.replay.clear()
 
 
 def _agree(first: Table, second: Table) -> bool:

@@ -52,9 +52,9 @@ def _function(function: Any) -> str:
     return f"lambda {_digest(code.co_code, code.co_names, constants)}" if code.co_name == "<lambda>" else code.co_name
 
 
-def classes_in(value: Any, depth: int = 0) -> list[type]:
-    """The classes that a learner is built of. The user has just passed them, so a checkpoint may load them."""
-    if isinstance(value, type):
+def classes_in(value: Any, depth: int = 0) -> list[Any]:
+    """The classes and functions that a learner is built of. The user has just passed them, so a checkpoint may load them."""
+    if isinstance(value, type) or inspect.isfunction(value):
         return [value]
     if isinstance(value, _PLAIN) or depth > 6:
         return []

@@ -6,7 +6,7 @@ from typing import Any
 
 
 @contextlib.contextmanager
-def progress_bar(show: bool | None, total: int) -> Iterator[Callable[[float, str], None]]:
+def progress_bar(show: bool | None, total: int, title: str = "Rounds") -> Iterator[Callable[[float, str], None]]:
     """Gives `update(rounds_done, words)`. With `show=None` there is a bar only on a terminal or in a notebook."""
     if show is not False:
         from rich import console, progress
@@ -18,6 +18,6 @@ def progress_bar(show: bool | None, total: int) -> Iterator[Callable[[float, str
         return
     columns: Any = (progress.BarColumn(), progress.MofNCompleteColumn(), progress.TimeElapsedColumn())
     words_column = progress.TextColumn("{task.description}", markup=False)
-    with progress.Progress("Rounds", *columns, words_column, console=screen) as bar:
+    with progress.Progress(title, *columns, words_column, console=screen) as bar:
         task = bar.add_task("", total=total)
         yield lambda done, words: bar.update(task, completed=done, description=words)

@@ -71,8 +71,8 @@ class GameBase:
         return pkgutil.resolve_name("imitation_envs.envs.vector:GameVectorEnv")(self.game, num_envs)
 
     def annotate(self, learner_action: Any, expert_action: Any, expert_acted: bool) -> None:
-        """Show these in the view. The DAgger wrappers call it before each step."""
-        self._overlay = Overlay(learner_action, expert_action, expert_acted)
+        """Show these in the view, unless no learner chose. The DAgger wrappers call it before each step."""
+        self._overlay = None if learner_action is None else Overlay(learner_action, expert_action, expert_acted)
 
     def _start(self, where: np.ndarray, options: dict[str, Any] | None = None) -> None:
         if options and (unknown := set(options) - set(self.game.reset_options)):

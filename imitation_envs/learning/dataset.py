@@ -13,7 +13,8 @@ import numpy as np
 from gymnasium import spaces
 
 from imitation_envs.common.actions import Actions
-from imitation_envs.common.observations import Batcher, check_spaces, join, leaves, split
+from imitation_envs.common.observations import Batcher, check_spaces, join, split
+from imitation_envs.learning.files.recordings import as_batch, as_numbers, fit_to, space_of
 from imitation_envs.learning.table import ObservationColumns, Table
 
 NO_LANE = -1  # the lane of a label that belongs to no episode
@@ -68,11 +69,10 @@ class Dataset:
 
     @classmethod
     def from_arrays(cls, observations: Any, actions: Any) -> Dataset:
-        """Your own recordings: a batch of observations, nested as the env's are, and an action for each."""
-        actions = _numbers(actions, "actions")
-        if isinstance(observations, list) and observations and isinstance(observations[0], dict):
-            observations = _stacked(observations)
-        dataset = cls(_space_of(observations), _space_of(actions))
+        """Your own recordings, as arrays, lists or pandas objects: observations, and an action for each."""
+        actions = as_numbers(actions, "actions")
+        observations = as_batch(observations, len(actions))
+        dataset = cls(space_of(observations), space_of(actions))
         dataset._add_labels(observations, actions)
         dataset._guessed = True
         return dataset
@@ -107,11 +107,9 @@ class Dataset:
     def _add_labels(self, observations: Any, actions: np.ndarray) -> None:
         """Check and add labels that belong to no episode."""
         observations = Batcher(self.observation_space).many(observations)
-        for part, leaf in zip(split(self.observation_space, observations), leaves(self.observation_space)):
+        for part in split(self.observation_space, observations):
             if len(part) != len(actions):
                 raise ValueError(f"there are {len(part)} observations but {len(actions)} actions")
-            if isinstance(leaf, spaces.MultiBinary) and (part >> 1).any():
-                raise ValueError(f"the observations hold values other than 0 and 1, so are not in {leaf}")
         actions = Actions(self.action_space).check_many(actions, len(actions), "the actions include")
         rows: dict[str, Any] = {
             "expert_action": actions,
@@ -128,15 +126,7 @@ class Dataset:
             return check_spaces("dataset", self, env)
         fitted = Dataset(env.observation_space, env.action_space)
         if len(self):
-            observations = self.observations
-            try:
-                parts = split(env.observation_space, observations)
-            except (KeyError, IndexError):
-                raise ValueError(f"the dataset's observations are not nested as {env.observation_space} is") from None
-            for part, leaf in zip(parts, leaves(env.observation_space)):
-                if leaf.dtype.kind != "f" and not np.array_equal(np.asarray(part).astype(leaf.dtype), part):
-                    raise ValueError(f"the dataset's observations have values that do not fit {leaf}")
-            fitted._add_labels(observations, self.expert_actions)
+            fitted._add_labels(fit_to(env.observation_space, self.observations), self.expert_actions)
         vars(self).update(vars(fitted))
 
     def flush(self) -> None:
@@ -229,27 +219,3 @@ class Dataset:
             values += [bool(ends[name][end]) for name in ("terminated", "truncated")]
             episodes.append(Episode(join(space, map(np.concatenate, both)), *values))
         return episodes
-
-
-def _numbers(value: Any, name: str) -> np.ndarray:
-    array = np.asarray(value)
-    if array.dtype.kind not in "fiub" or array.ndim == 0 or not array.size:
-        raise ValueError(f"{name} must be an array of numbers with a row for each step, not {value!r}")
-    if not np.isfinite(array).all() and (rows := np.argwhere(np.isnan(array))).size:
-        raise ValueError(f"{name} hold NaN, first in row {rows[0, 0]}")
-    return array.view(np.uint8) if array.dtype == bool else array
-
-
-def _stacked(rows: list[Any]) -> Any:
-    return {key: _stacked([row[key] for row in rows]) for key in rows[0]} if isinstance(rows[0], dict) else rows
-
-
-def _space_of(batch: Any) -> Any:
-    if isinstance(batch, dict):
-        return spaces.Dict({key: _space_of(part) for key, part in batch.items()})
-    if isinstance(batch, tuple):
-        return spaces.Tuple(_space_of(part) for part in batch)
-    array = _numbers(batch, "observations")
-    limits: Any = np.iinfo(array.dtype) if array.dtype.kind != "f" else None
-    low, high = (limits.min, limits.max) if limits else (-np.inf, np.inf)
-    return spaces.Box(low, high, array.shape[1:], array.dtype.type)

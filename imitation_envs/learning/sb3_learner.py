@@ -107,9 +107,14 @@ class SB3Learner(Learner):
                 actor.eval().zero_grad()
                 scales.leave()
         self._finish(actions)
+        return self.snapshot(examples.observation_space, examples.action_space)
+
+    def snapshot(self, observation_space: Any, action_space: Any) -> Policy:
+        """The model's actor as it stands now, as a policy for an env with these spaces."""
+        actor, inputs = self._actor, self._inputs(observation_space)
         if actor.is_dense() and not inputs.has_images():
-            return NetworkPolicy(inputs.env_space, actions.space, actor.to_layers(), actor.squashed, inputs.normalizer)
-        return TorchPolicy(actions.space, actor, inputs, self._recipe())
+            return NetworkPolicy(inputs.env_space, action_space, actor.to_layers(), actor.squashed, inputs.normalizer)
+        return TorchPolicy(action_space, actor, inputs, self._recipe())
 
     def _prime_normalizer(self, examples: Examples) -> None:
         """Give a blank `VecNormalize` its statistics."""

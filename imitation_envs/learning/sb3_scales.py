@@ -9,6 +9,7 @@ from imitation_envs.learning.examples import Examples
 from imitation_envs.learning.sb3_actor import Actor, Inputs
 
 BLOCK = 1 << 21  # numbers that are turned into tensors at a time
+_FEW = 24  # inputs
 
 
 class Scales:
@@ -32,7 +33,9 @@ class Scales:
             mean, deviation = features.mean(0), features.std(0, correction=0)
             varies = deviation > 1e-4 * mean.abs() + 1e-12
             self._mean = torch.where(raw, mean, 0)
-            self._deviation = torch.where(raw & varies, deviation, 1)
+            # On a few inputs, tanh units start out nearly linear, and would take long to learn a sharp edge.
+            gain = max(1, _FEW / len(mean)) if any(isinstance(one, torch.nn.Tanh) for one in actor.head[1:-1]) else 1
+            self._deviation = torch.where(raw & varies, deviation / gain, 1)
         self._centre, self._spread = np.zeros(1), np.ones(1)
         self._rescales_output = actions.continuous and not actor.squashed
         if actor.squashed:

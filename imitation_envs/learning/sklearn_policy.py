@@ -99,7 +99,7 @@ def _scatter(classifier: Any, outputs: int, entry: int, actions: Actions) -> tup
     return (weights[:, 1:] - weights[:, :1], bias[1:] - bias[:1]) if actions.binary else (weights, bias)
 
 
-def _layers_of(estimator: Any, inputs: int) -> list[Layer] | None:
+def layers_of(estimator: Any, inputs: int) -> list[Layer] | None:
     if np.isscalar(estimator):
         return [(np.zeros((inputs, 1), np.float32), np.full(1, estimator, np.float32), "identity")]
     if type(estimator) in _LINEAR:
@@ -109,7 +109,7 @@ def _layers_of(estimator: Any, inputs: int) -> list[Layer] | None:
         activations = [estimator.activation] * (len(estimator.coefs_) - 1) + ["identity"]
         return list(zip(estimator.coefs_, estimator.intercepts_, activations))
     if type(estimator) is Pipeline and len(estimator) == 2 and type(scaler := estimator[0]) is StandardScaler:
-        layers = _layers_of(estimator[1], inputs)
+        layers = layers_of(estimator[1], inputs)
         if layers:
             weights, bias, activation = layers[0]
             weights = weights / scaler.scale_[:, None] if scaler.with_std else weights
@@ -124,7 +124,7 @@ def _as_network(estimators: list[Any], inputs: int, actions: Actions, scored: bo
     """Layers that output the scores of all the estimators together, if they are of kinds that we know."""
     networks = []
     for entry, estimator in enumerate(estimators):
-        layers = _layers_of(estimator, inputs)
+        layers = layers_of(estimator, inputs)
         if layers is None or (len(layers) > 1 and len(estimators) > 1):
             return None
         if not (scored or actions.continuous) and len(estimators) == actions.width:

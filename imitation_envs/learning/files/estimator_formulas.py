@@ -9,7 +9,7 @@ from sklearn import decomposition, ensemble, impute, multiclass, neighbors, prep
 from sklearn.pipeline import Pipeline
 
 from imitation_envs.learning.files.formulas import Formula, Stages, run
-from imitation_envs.learning.sklearn_policy import _layers_of, classifies, final_step
+from imitation_envs.learning.sklearn_policy import classifies, final_step, layers_of
 
 _SCALERS = (
     *(preprocessing.StandardScaler, preprocessing.MinMaxScaler),
@@ -70,7 +70,7 @@ def _outputs(one: Any) -> Stages:
         stages = [["side_by_side", list(map(_outputs, one.estimators_))]]
         votes = kind is multiclass.OneVsOneClassifier and len(one.classes_) > 2
         return [*stages, ["votes", len(one.classes_), True]] if votes else stages
-    if layers := _layers_of(one, 0):
+    if layers := layers_of(one, 0):
         return [["layers", layers]]
     raise NotImplementedError(kind.__name__)
 
