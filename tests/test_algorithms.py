@@ -188,6 +188,12 @@ def test_forward_training_fits_each_block_where_the_earlier_policies_lead(kind, 
     assert result.returns.tolist() == [sum(np.arange(length) // block) for length in result.lengths]
 
 
+def test_a_wide_batch_still_labels_the_whole_of_each_block():
+    env, learner = VectorDAggerWrapper(SyncVectorEnv([Clock] * 16), lambda obs: EXPERT), Numbered()
+    forward_training(env, learner, horizon=6, block=3, steps_per_round=12, eval_episodes=0)
+    assert [np.bincount(seen).tolist() for seen in learner.seen] == [[4, 4, 4], [0, 0, 0, 4, 4, 4]]
+
+
 def test_a_stepwise_policy_counts_steps_in_a_plain_loop_and_under_sb3():
     policy = forward_training(clock(), Numbered(), horizon=4, steps_per_round=4, eval_episodes=0).policy
     for _ in range(2):

@@ -3,6 +3,8 @@
 import math
 from typing import Any, Unpack
 
+import numpy as np
+
 from imitation_envs.common.checks import check_count
 from imitation_envs.learning.composites import StepwisePolicy, members_of
 from imitation_envs.learning.policy import Policy
@@ -17,17 +19,21 @@ _PATIENCE = 10  # give up on a block's labels after this many times the steps th
 
 
 class _Block(Rule):
-    """The expert labels and drives steps `start` to `end` of each episode, which is then given up."""
+    """The expert labels and drives steps `start` to `end` of each episode, which is then given up.
 
-    def __init__(self, start: int, end: int) -> None:
+    Only the first `slots` of a batch take part, as a wide one would spend all the labels on the block's first steps.
+    """
+
+    def __init__(self, start: int, end: int, slots: int) -> None:
         super().__init__()
-        self.start, self.end = start, end
+        self.start, self.end, self.slots = start, end, slots
 
     def before(self, step: Step, labeller: Labeller) -> None:
-        step.ask = step.expert_acted = step.live & (labeller.stepper.steps >= self.start)
+        taking_part = np.arange(len(step.live)) < self.slots
+        step.ask = step.expert_acted = step.live & taking_part & (labeller.stepper.steps >= self.start)
 
     def wants_reset(self, labeller: Labeller) -> bool:
-        return bool((labeller.stepper.steps >= self.end).any())
+        return bool((labeller.stepper.steps[: self.slots] >= self.end).any())
 
 
 def forward_training(
@@ -46,11 +52,12 @@ def forward_training(
     size = math.ceil(horizon / rounds) if block is None else check_count("block", block)
     needed = math.ceil(horizon / size)
     loop.rounds = min(needed, options.get("rounds", needed))
+    slots = max(1, loop.steps_per_round // (size * options.get("workers", 1)))
 
     def play_round(loop: Loop) -> Policy | None:
         members, start = members_of(loop.policy), loop.number * size
         at_best = max(loop.steps_per_round, loop.stepper.num_envs * size) * (loop.number + 1)
-        loop.collect(loop.policy, 0, _Block(start, start + size), labels_within=_PATIENCE * at_best)
+        loop.collect(loop.policy, 0, _Block(start, start + size, slots), labels_within=_PATIENCE * at_best)
         loop.needs_reset = True  # the expert has driven part of the episodes under way
         member = loop.fit(this_round_only=True)
         return StepwisePolicy([*members, member or members[-1]], size) if member or members else None
