@@ -7,6 +7,7 @@ from imitation_envs.envs.game import Overlay
 from imitation_envs.envs.hud import pygame
 from imitation_envs.envs.tightrope.game import MOST_FELT
 
+Vector2 = pygame.Vector2
 WIDTH, HEIGHT = hud.SIZE
 _ROPE, _MARGIN, _METRE = 196, 56, 34  # pixels
 _MOVES = ("lean left", "lean right", "climb")
@@ -45,15 +46,15 @@ def draw(row: Any, horizon: int, overlay: Overlay | None) -> pygame.Surface:
 
 def _walker(surface: pygame.Surface, x: float, row: Any) -> None:
     if row["depth"]:
-        hands = pygame.Vector2(x, _ROPE + _METRE * row["depth"])
+        hands = Vector2(x, _ROPE + _METRE * row["depth"])
         pygame.draw.line(surface, hud.GREY, (x, _ROPE), hands, 2)
-        head, neck, hips = (hands + (0, down) for down in (17, 27, 50))
-        limbs = [[hands, head + (side, 0), neck, hips, hips + (side / 2, 24)] for side in (-14, 14)]
+        head, neck, hips = (hands + Vector2(0, down) for down in (17, 27, 50))
+        limbs = [[hands, head + Vector2(side, 0), neck, hips, hips + Vector2(side / 2, 24)] for side in (-14, 14)]
     else:
-        feet = pygame.Vector2(x, _ROPE)
-        up = pygame.Vector2(0, -1).rotate(6 * row["wind"])
+        feet = Vector2(x, _ROPE)
+        up = Vector2(0, -1).rotate(6 * row["wind"])
         head, neck, hips = (feet + up * height for height in (60, 48, 25))
-        limbs = [[neck + up.rotate(side * 10) * 30, neck, hips, feet + (side, 0)] for side in (-8, 8)]
+        limbs = [[neck + up.rotate(side * 10) * 30, neck, hips, feet + Vector2(side, 0)] for side in (-8, 8)]
     colour = hud.RED if row["depth"] else hud.WHITE
     for points in limbs:
         pygame.draw.lines(surface, colour, False, points, 4)
