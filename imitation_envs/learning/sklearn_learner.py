@@ -8,6 +8,7 @@ import scipy.sparse
 from gymnasium import spaces
 from sklearn.base import BaseEstimator, clone
 from sklearn.neural_network import MLPClassifier, MLPRegressor
+from sklearn.svm import LinearSVC, LinearSVR
 from sklearn.utils import get_tags
 from sklearn.utils.validation import has_fit_parameter
 
@@ -48,7 +49,7 @@ class SklearnLearner(Learner):
         first = len(examples) - examples.new if previous else 0
         scored = regresses(self.estimator) and not actions.continuous
         sparse = previous.sparse if previous else self._wants_sparse(examples)
-        inputs = _inputs(examples, first, sparse)
+        inputs = _inputs(examples, first, sparse, double=isinstance(self.estimator, LinearSVC | LinearSVR))
         labels, weights = examples.actions(slice(first, None)), examples.weights(slice(first, None))
         targets = actions.to_scores(labels) if scored else labels.reshape(len(labels), -1)
         columns = [targets] if targets.shape[1] > 1 and self._fits_jointly(actions) else list(targets.T)
@@ -85,24 +86,34 @@ class SklearnLearner(Learner):
         return get_tags(self.estimator).input_tags.sparse and bool((sample != 0).mean() < _SPARSE_DENSITY)
 
 
-def _inputs(examples: Examples, first: int, sparse: bool) -> Any:
-    """The features of the labels from `first` on, made a block at a time so that only the result is large."""
+def _inputs(examples: Examples, first: int, sparse: bool, double: bool) -> Any:
+    """The features of the labels from `first` on, made a block at a time so that only the result is large.
+
+    `double` is for estimators that would copy anything else to float64.
+    """
     features = Features(examples.observation_space)
-    width = len(features.continuous)
+    width, dtype = len(features.continuous), np.float64 if double else features.dtype
     starts = range(first, len(examples), max(1, _BLOCK // width))
     blocks = (features(examples.observations(slice(start, start + starts.step))) for start in starts)
     if sparse:
-        return scipy.sparse.vstack([_compressed(block) for block in blocks], format="csr")
-    inputs = np.empty((len(examples) - first, width), features.dtype)
+        return _compressed(blocks, width, dtype)
+    inputs = np.empty((len(examples) - first, width), dtype)
     for start, block in zip(starts, blocks):
         inputs[start - first : start - first + len(block)] = block
     return inputs
 
 
-def _compressed(block: np.ndarray) -> Any:
-    at = np.flatnonzero(block != 0)  # several times faster than scipy's own conversion
-    starts = np.searchsorted(at, np.arange(len(block) + 1) * block.shape[1])
-    return scipy.sparse.csr_matrix((block.ravel()[at], at % block.shape[1], starts), block.shape)
+def _compressed(blocks: Any, width: int, dtype: Any) -> Any:
+    """One sparse matrix. Its buffers grow in place, where stacking the blocks would hold everything twice."""
+    values, columns, counts = bytearray(), bytearray(), [np.zeros(1, int)]
+    for block in blocks:
+        at = np.flatnonzero(block != 0)  # several times faster than scipy's own conversion
+        values += block.ravel()[at].astype(dtype).tobytes()
+        columns += (at % width).astype(np.int32).tobytes()
+        counts.append(np.bincount(at // width, minlength=len(block)))
+    starts = np.concatenate(counts).cumsum()
+    parts = np.frombuffer(values, dtype), np.frombuffer(columns, np.int32), starts
+    return scipy.sparse.csr_matrix(parts, (len(starts) - 1, width))
 
 
 def _fit(estimator: Any, inputs: Any, targets: np.ndarray, weights: np.ndarray, seed: int, classes: bool) -> Any:
