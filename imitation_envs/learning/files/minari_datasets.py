@@ -1,5 +1,6 @@
 """Datasets to and from Minari. What Minari has no field for travels in each episode's infos."""
 
+import dataclasses
 import re
 import shutil
 import warnings
@@ -7,7 +8,7 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
-from gymnasium import spaces
+from gymnasium import Env, spaces
 
 from imitation_envs.common.actions import Actions
 from imitation_envs.common.lazy import require
@@ -32,13 +33,16 @@ def to_minari(dataset: Dataset, dataset_id: str, **metadata: Any) -> minari.Mina
     if folder.exists():
         raise FileExistsError(f"Minari already has {dataset_id!r}, in {folder}: choose another name or version")
     _check_keys(dataset.observation_space)
+    if isinstance(env := metadata.get("env"), Env) and (spec := env.spec):  # Minari drops a spec with an expert in it
+        others = [one for one in spec.additional_wrappers if not one.entry_point.startswith("imitation_envs.wrappers")]
+        metadata["env"] = dataclasses.replace(spec, additional_wrappers=tuple(others))
     ours = header("dataset", describe(dataset))
     try:
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", r"\S+ is (set to )?None")  # one for each optional field
             exported = minari.create_dataset_from_buffers(
                 dataset_id,
-                _buffers(dataset),  # type: ignore[arg-type]
+                _buffers(dataset),
                 observation_space=dataset.observation_space,
                 action_space=dataset.action_space,
                 jpeg_encoding=False,

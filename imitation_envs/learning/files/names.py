@@ -16,6 +16,7 @@ _ESTIMATORS = (
     r"|linear_model|manifold|mixture|model_selection|multiclass|multioutput|naive_bayes|neighbors|neural_network"
     r"|pipeline|preprocessing|random_projection|semi_supervised|svm|tree)(\._\w+)?\.\w+"
     r"|sklearn\.ensemble\._hist_gradient_boosting\.(binning|gradient_boosting|predictor)\.\w+"
+    r"|sklearn\.(linear_model\._glm\.glm\.\w+|feature_extraction\.text\.TfidfTransformer)"
 )
 # Classes whose objects are made blank and then given their attributes.
 _CLASSES = (
@@ -29,6 +30,7 @@ _CLASSES = (
 _FUNCTIONS = (
     r"sklearn\.feature_selection\.\w+\.(f_classif|f_regression|chi2|mutual_info_\w+)"
     r"|sklearn\.metrics\._(classification|ranking|regression)\.\w+_(score|error|loss)"
+    r"|sklearn\.cluster\._kmeans\._kmeans_single_(lloyd|elkan)|numpy\.(mean|median|max|min|sum)"
     r"|scipy\._lib\.array_api_compat\.numpy\._aliases\.asarray"
 )
 # The only ones that are called while a file is read.
@@ -40,8 +42,8 @@ _CALLED = (
 
 
 def name_of(thing: Any) -> str:
-    if isinstance(thing, np.ufunc) and getattr(np, thing.__name__, None) is thing:
-        return f"numpy.{thing.__name__}"
+    if isinstance(thing, np.ufunc) and vars(np).get(name := thing.__name__) is thing:
+        return f"numpy.{name}"
     module = getattr(thing, "__module__", None)
     return f"{'sklearn._loss._loss' if module == '_loss' else module}.{getattr(thing, '__qualname__', thing)}"
 

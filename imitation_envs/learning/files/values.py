@@ -17,6 +17,8 @@ from imitation_envs.learning.files.archive import Arrays
 from imitation_envs.learning.files.names import known, name_of
 from imitation_envs.learning.files.spaces import MOST_NUMBERS, numbers_in, space_from_json, space_to_json
 
+_NAMED = (type, types.FunctionType, types.BuiltinFunctionType, np.ufunc, type(np.mean))
+
 
 def set_state(instance: Any, state: Any) -> None:
     """Give an object what its `__getstate__` returned."""
@@ -56,7 +58,7 @@ class Writer:
             return self._numpy(value)
         if isinstance(value, spaces.Space):
             return {"space": space_to_json(value)}
-        if isinstance(value, type | types.FunctionType | types.BuiltinFunctionType | np.ufunc):
+        if isinstance(value, _NAMED):
             return {"name": self._name(value)}
         if id(value) in self._objects:
             return {"same": self._objects[id(value)][0]}
@@ -74,7 +76,8 @@ class Writer:
             return {"tensor": self._keep(value.numpy(force=True)), "trains": trains}
         if isinstance(reduced := value.__reduce_ex__(4), str):
             raise TypeError(f"{value!r} has no state to store")
-        maker, arguments, state, items, pairs = (*reduced, None, None, None)[:5]
+        maker, arguments, *rest = reduced
+        state, items, pairs = (*rest, None, None, None)[:3]
         if maker is vars(copyreg)["__newobj__"]:
             made = {"new": self._name(arguments[0]), "arguments": self.encode(list(arguments[1:]))}
         else:
