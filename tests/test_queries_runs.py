@@ -1,5 +1,7 @@
 """Query rules and DART in whole runs: resumed, spread over workers, and in the experiment."""
 
+import csv
+
 import gymnasium as gym
 import numpy as np
 import pytest
@@ -7,6 +9,7 @@ from sklearn.linear_model import Ridge
 
 from imitation_envs import Dataset
 from imitation_envs.algorithms import dagger, dart
+from imitation_envs.cli.experiments import queries, runner
 from imitation_envs.wrappers import DAggerWrapper, Novelty, Uncertainty, VectorDAggerWrapper, collector
 
 OPTIONS = {"rounds": 3, "steps_per_round": 400, "seed": 0, "eval_episodes": 0}
@@ -61,3 +64,32 @@ def test_workers_know_which_states_have_labels():
     env = DAggerWrapper(gym.make("FrozenLake-v1"), lambda obs: 1, query=Novelty(1, reuse_within=0), dataset=known)
     run = env.learn(Ridge(), workers=2, **OPTIONS)
     assert run.history[-1]["queries"] == 2 and len(env.dataset) == 15 + 1200  # each worker asks once
+
+
+def test_the_quick_experiment_starts_every_method_alike_and_uncertainty_beats_chance(tmp_path):
+    pytest.importorskip("stable_baselines3")
+    tables = runner.reproduce("queries", tmp_path, quick=True, workers=1)
+    assert [len(table.rows) for table in tables] == [5] * 3 and (tmp_path / "queries-labels.png").exists()
+    records = list(csv.DictReader((tmp_path / "results.csv").read_text("utf-8").splitlines()))
+    assert len({(one["task"], one["labels"], one["score"]) for one in records if one["round"] == "0"}) == 3
+    last = {one["method"]: one for one in records if one["task"] == "Handwriting"}
+    assert int(last["Uncertainty"]["labels"]) == pytest.approx(int(last["Random"]["labels"]), rel=0.05)
+    assert float(last["Uncertainty"]["score"]) > float(last["Random"]["score"])
+
+
+def test_the_report_counts_labels_to_the_first_round_that_reaches_daggers_final_score(tmp_path):
+    curves = {
+        "DAgger": (1000, [0.2, 0.5, 0.9, 0.8]),
+        "Uncertainty": (100, [0.2, 0.8, 0.7]),
+        "Random": (100, [0.2, 0.7]),
+    }
+    records = [
+        {"task": task, "method": method, "seed": seed, "round": number, "steps": 1000 * (number + 1)}
+        | {"labels": labels * (number + 1), "score": 1 - score if task == "Kart" else score}  # fewer falls are better
+        for task in ("Kart", "Platformer")
+        for method, (labels, scores) in curves.items()
+        for seed in range(2)
+        for number, score in enumerate(scores)
+    ]
+    expected = [["3,000", "1.00", "3,000"], ["200", "0.07", "2,000"], ["not reached", "", ""]]
+    assert [[row[1:4] for row in table.rows] for table in queries.report(records, tmp_path)] == [expected] * 2
