@@ -63,21 +63,27 @@ class RunFolder:
         except filelock.Timeout:
             raise RuntimeError(f"{self.path} is in use by a run that is still going") from None
         is_new, labels = not self.checkpoint.exists(), len(dataset)
+
+        def is_empty() -> bool:
+            return is_new and len(dataset) == labels and not (self.path / POLICY).exists()
+
         try:
             if not is_new:
                 tell(f"Going on from {self.path}")
             self.write()
             yield
-        except BaseException as error:
-            if is_new and len(dataset) == labels:
-                self.remove()
-            elif isinstance(error, KeyboardInterrupt):
+        except KeyboardInterrupt:
+            if not is_empty():
                 tell(f"Stopped. The labels so far are in {self.path}, and the same command goes on from there")
-            elif self.checkpoint.exists():
-                error.add_note(f"(The labels so far are kept: to go on with them, add --out {self.path})")
+            raise
+        except Exception as error:
+            if not is_empty():
+                error.add_note(f"(The labels so far are kept. Once that is mended, go on with --out {self.path})")
             raise
         finally:
             lock.release()
+            if is_empty():
+                self._remove()
 
     def _refuse_another_run(self) -> None:
         if not self.stored and (self.checkpoint.exists() or (self.path / POLICY).exists()):
@@ -90,8 +96,7 @@ class RunFolder:
                     f"another --out, or leave it out; --demonstrations {self.path} starts a new run from its labels"
                 )
 
-    def remove(self) -> None:
-        """Delete what `opened` and the checkpoint wrote."""
+    def _remove(self) -> None:
         shutil.rmtree(self.checkpoint, ignore_errors=True)
         with contextlib.suppress(OSError):  # it holds files of the user's
             for name in (_RECORD, ".lock"):

@@ -42,7 +42,7 @@ def _estimator(name: str, env: gym.Env) -> Any:
         return (ensemble.ExtraTreesRegressor if continuous else ensemble.ExtraTreesClassifier)(30)
     if name == "sgd":  # with no scaler, as a pipeline has no partial_fit
         rate = min(0.01, 1 / len(unscaled))  # more would diverge on an image
-        return linear_model.SGDRegressor(eta0=rate) if continuous else linear_model.SGDClassifier(average=True)
+        return linear_model.SGDRegressor(eta0=rate) if continuous else linear_model.SGDClassifier()
     if name == "mlp":
         network = neural_network.MLPRegressor if continuous else neural_network.MLPClassifier
         width = 64 if len(unscaled) < 32 else 128
@@ -50,8 +50,10 @@ def _estimator(name: str, env: gym.Env) -> Any:
         model = network(hidden_layer_sizes=(width, width), **training)
     elif continuous:
         model = linear_model.Ridge(solver="lsqr" if wide else "auto")
+    elif wide:
+        model = linear_model.SGDClassifier(max_iter=5, tol=None, learning_rate="constant", eta0=0.01, average=True)
     else:
-        model = linear_model.SGDClassifier(average=True, max_iter=20) if wide else svm.LinearSVC()
+        model = svm.LinearSVC()
     return pipeline.make_pipeline(preprocessing.StandardScaler(), model) if unscaled.any() else model
 
 

@@ -4,6 +4,7 @@ import contextlib
 import math
 import shlex
 import sys
+from collections.abc import Callable
 from typing import Annotated, Any
 
 from typer import Option
@@ -18,6 +19,10 @@ from imitation_envs.experts import KeyboardExpert
 from imitation_envs.learning.learner import Learner
 from imitation_envs.wrappers import DAggerWrapper, Intervention
 from imitation_envs.wrappers.loop import Loop
+from imitation_envs.wrappers.rules import Rule
+
+_IDLE = 2  # seconds
+_NOTHING = "Nothing was played, so nothing is saved"
 
 
 class _Stage(Filmed):
@@ -30,17 +35,17 @@ class _Stage(Filmed):
 
         self.window, self.keymap = window, person.keymap(env)
         super().__init__(env, lambda frame: window.show(window.from_array(frame), 0), math.inf, self.keymap.screen_fps)
-        self.has_learner = False
-        self._waits = not self.keymap.typed
+        self.has_learner = self.has_begun = False
 
     def say(self, words: str) -> None:
         self.window.invite(self.keymap.help, words, self.keymap.screen_fps)
 
     def reset(self, **keywords: Any) -> Any:
+        is_first, self.has_begun = not self.has_begun, True
+        if is_first:
+            self.say(f"{'You play' if self.keymap.typed else 'Press a key to start'}    Esc: stop")
         result = super().reset(**keywords)
-        if self._waits:
-            self._waits = False
-            self.say("Press a key to start    Esc: stop")
+        if is_first and not self.keymap.typed:
             self.window.wait_for_key()
         return result
 
@@ -56,11 +61,25 @@ class _Recording(Learner):
         return None
 
 
+class _SaveWhenIdle(Rule):
+    """The loop saves between steps, but a game that waits for a key may see no next step for hours."""
+
+    def __init__(self, stage: _Stage, save: Callable[[], None]) -> None:
+        super().__init__()
+        self._stage, self._save = stage, save
+
+    def before(self, step: Any, labeller: Any) -> None:
+        window, keymap = self._stage.window, self._stage.keymap
+        waits = keymap.typed or (keymap.choose([]) is None and not window.is_held(keymap.keys))
+        if waits and not self._stage.has_learner and not window.wait_for_key(_IDLE):
+            self._save()
+
+
 def _play_round(loop: Loop) -> Any:
     """The person plays alone until there is a policy, and from then on takes over at will."""
     stage = loop.stepper.env
     stage.has_learner = loop.labeller.teacher.may_abstain = loop.policy is not None
-    loop.collect(loop.policy, 0 if loop.policy else 1)
+    loop.collect(loop.policy, 0 if loop.policy else 1, _SaveWhenIdle(stage, loop._save))
     if isinstance(loop.learner, _Recording):
         return None
     if len(loop.dataset) > loop.fitted:
@@ -94,8 +113,9 @@ def play(
     with reporting(as_json) as result, choice.make_visible() as shown, contextlib.ExitStack() as stack:
         stack.callback(window.close)
         dataset, recordings = sources.load_demonstrations(demonstrations, shown)
-        env = DAggerWrapper(_Stage(shown, person), person, query=Intervention(), dataset=dataset)
         model = learners.build(learner, choice, shown, seed) if learner else _Recording()
+        stage = _Stage(shown, person)
+        env = DAggerWrapper(stage, person, query=Intervention(), dataset=dataset)
         fixed = choice.described() | {"--expert": "keyboard", "--learner": learner, "--demonstrations": recordings}
         fixed |= {"--steps-per-round": steps_per_round, "--seed": seed}
         folder = (
@@ -104,17 +124,18 @@ def play(
         how: Any = {"rounds": sys.maxsize, "steps_per_round": steps_per_round, "seed": seed, "eval_episodes": 0}
         loop = Loop(env, model, how | {"checkpoint": folder.checkpoint, "progress": False})
         with folder.opened(env.dataset):
-            with contextlib.suppress(KeyboardInterrupt):  # which is how playing ends
+            try:
                 loop.run(_play_round, aggregates=bool(learner))
+            except KeyboardInterrupt:  # which is how playing ends
+                if not stage.has_begun:
+                    raise
             window.close()
-            result.data = {"env": choice.id, "folder": folder.path, "labels": len(env.dataset)}
-            if not len(env.dataset):
-                result.data["folder"], result.lines = None, ["Nothing was played, so nothing is saved"]
-                return folder.remove()
             if learner and (policy := loop.fit()):
                 policy.save(folder.path / POLICY)
                 add_policy(result, "The policy", choice, policy, folder.path / POLICY, test_episodes, seed)
             else:
                 command = ["imitation-envs", "train", *choice.typed, "--demonstrations", str(folder.path)]
                 result.lines = [f"Clone them: {shlex.join(command)} --rounds 0"]
-            result.lines.insert(0, f"{len(env.dataset):,} labels are in {folder.path}")
+        saved = folder.checkpoint.exists()
+        result.data |= {"env": choice.id, "folder": folder.path if saved else None, "labels": len(env.dataset)}
+        result.lines = [f"{len(env.dataset):,} labels are in {folder.path}", *result.lines] if saved else [_NOTHING]

@@ -67,7 +67,7 @@ def file_digest(source: str, statistics: Path | None) -> str | None:
 
 
 def module_digest(source: str) -> str | None:
-    """Of the file of the module that `load_actor` has imported, if any."""
+    """Of the file that a `module:name` was imported from; None for any other name."""
     module = sys.modules.get(source.partition(":")[0].removesuffix(".py")) if ":" in source else None
     file = getattr(module, "__file__", None)
     return hashlib.sha256(Path(file).read_bytes()).hexdigest() if file else None

@@ -1,5 +1,6 @@
 """`imitation-envs train`."""
 
+import contextlib
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -80,9 +81,10 @@ def train(
         fixed |= {"--eval-episodes": eval_episodes, "expert file": sources.file_digest(source, vec_normalize)}
         fixed |= {"--rounds": rounds} if algorithm in recipe.PLANS_ITS_ROUNDS else {}
         words = [choice.name, algorithm, learner]
-        folder = _folder(out, words, fixed, sources.module_digest(source), rounds, max_labels)
+        code = [sources.module_digest(name) for name in (source, choice.id)]
+        folder = _folder(out, words, fixed, code, rounds, max_labels)
 
-        with choice.make(num_envs) as collecting:
+        with contextlib.closing(choice.make(num_envs)) as collecting:
             env = (VectorDAggerWrapper if num_envs > 1 else DAggerWrapper)(
                 collecting, teacher, query=rule, dataset=dataset
             )
@@ -117,7 +119,7 @@ def _nobody(obs: Any) -> None:
 def _folder(
     out: Path | None, words: list[str], fixed: dict[str, Any], code: Any, rounds: int | None, max_labels: int | None
 ) -> RunFolder:
-    """An expert whose code has changed, or a shorter run than the one in the folder, gets a folder of its own."""
+    """An expert or env whose code has changed, or a shorter run than the one in the folder, gets a folder of its own."""
     folder = RunFolder(out, fixed) if out else RunFolder.named(words, fixed, code)
     if not folder.has_passed(rounds, max_labels):
         return folder

@@ -2,6 +2,7 @@
 
 import contextlib
 import math
+import os
 from pathlib import Path
 from typing import Annotated
 
@@ -41,6 +42,7 @@ def watch(
         wanted = math.ceil(seconds * rate) if seconds else math.inf
         result.data = {"env": choice.id, "policy": policy, "file": out}
         if out:
+            os.environ.setdefault("SDL_VIDEODRIVER", "dummy")  # Gymnasium's own envs start SDL even to draw an array
             frames = min(wanted, video.most_steps(out, rate))
             show = stack.enter_context(video.recording(out, rate, width))
             result.lines.append(f"Wrote {out}")

@@ -1,7 +1,9 @@
 """The process's one pygame window and its keyboard. It is no part of any env, so envs stay copyable."""
 
+import math
 import os
 import re
+import sys
 import textwrap
 import time
 from collections import deque
@@ -54,9 +56,11 @@ def from_array(frame: np.ndarray) -> pygame.Surface:
 
 def require_screen(mend: str) -> None:
     """Raise unless a window would be seen. With no display, SDL quietly picks a driver that shows nothing."""
-    pygame.display.init()
-    if pygame.display.get_driver() in ("offscreen", "dummy") and not os.environ.get("SDL_VIDEODRIVER"):
-        raise RuntimeError(f"there is no display to open a window on: {mend}")
+    if not os.environ.get("SDL_VIDEODRIVER"):
+        if may_have_one := sys.platform != "linux" or bool({"DISPLAY", "WAYLAND_DISPLAY"} & set(os.environ)):
+            pygame.display.init()
+        if not may_have_one or pygame.display.get_driver() in ("offscreen", "dummy"):
+            raise RuntimeError(f"there is no display to open a window on: {mend}")
 
 
 def show(surface: pygame.Surface, fps: float) -> None:
@@ -88,22 +92,25 @@ def keys_down() -> list[str]:
 def next_tap(wanted: Collection[str], seconds: float) -> str | None:
     """The oldest unread press of a wanted key, waiting for one for at most this long."""
     deadline = time.monotonic() + seconds
-    while True:
-        _listen()
-        while _state.taps:
-            if (key := _name(_state.taps.popleft())) in wanted:
-                return key
-        if time.monotonic() >= deadline:
-            return None
-        time.sleep(_POLL)
+    while wait_for_key(deadline - time.monotonic()):
+        if (key := _name(_state.taps.popleft())) in wanted:
+            return key
+    return None
 
 
-def wait_for_key() -> None:
-    """Until there is an unread press, which is left unread."""
-    while not _state.taps:
+def wait_for_key(seconds: float = math.inf) -> bool:
+    """Whether there is an unread press, waiting for one for at most this long. It is left unread."""
+    deadline = time.monotonic() + seconds
+    _listen()
+    while not _state.taps and time.monotonic() < deadline:
         time.sleep(_POLL)
         _listen()
-    _clock.tick()  # the step that follows gets its full time, or one press would play two
+        _clock.tick()  # the step that follows gets its full time, or one press would play two
+    return bool(_state.taps)
+
+
+def is_held(wanted: Collection[str]) -> bool:
+    return any(_name(key) in wanted for key in _state.held)
 
 
 def close() -> None:
@@ -134,6 +141,7 @@ def _paint() -> None:
 
 
 def _listen() -> None:
+    pygame.display.init()
     for event in pygame.event.get():
         if event.type == pygame.QUIT or (event.type == pygame.KEYDOWN and event.key == pygame.K_ESCAPE):
             close()
