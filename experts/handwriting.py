@@ -23,7 +23,5 @@ class HandwritingOracle(Oracle):
             self._reading[written] = read
 
     def label(self, game: Any, state: np.ndarray) -> np.ndarray:
-        position = np.minimum(
-            state["letters"], state["length"] - 1
-        )  # a finished word stays on its last letter
+        position = np.minimum(state["letters"], state["length"] - 1)  # a finished word stays on its last letter
         return self._reading[game.corpus.letters[state["first"] + position]]

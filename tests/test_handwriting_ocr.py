@@ -124,9 +124,7 @@ def test_damage_gives_what_the_file_says_or_a_clear_error(content, where, cut, p
         assert str(error).startswith(("mine, line ", "mine is a cut or damaged gzip", "mine is empty"))
         return
     text = (SAMPLE if content is PACKED else damaged).decode("utf-8-sig")
-    rows = [
-        cells for line in text.splitlines() if (cells := line.translate({44: 32, 59: 32, 34: 32}).split())
-    ]
+    rows = [cells for line in text.splitlines() if (cells := line.translate({44: 32, 59: 32, 34: 32}).split())]
     assert [ALPHABET[letter] for letter in corpus.letters] == [cells[1] for cells in rows]
     assert corpus.images.tolist() == [[int(cell) for cell in cells[6:]] for cells in rows]
     assert corpus.words[:, 0].tolist() == [index for index, cells in enumerate(rows) if int(cells[4]) == 1]
@@ -209,9 +207,7 @@ def test_the_named_folder_must_hold_the_very_set(server, tmp_path, monkeypatch):
 def test_each_fold_parts_the_real_set_and_each_word_is_tested_once():
     tested = []
     for fold in range(10):
-        train, validation, test = (
-            gym.make(ID, fold=fold, split=s).unwrapped.game.corpus.words for s in SPLITS
-        )
+        train, validation, test = (gym.make(ID, fold=fold, split=s).unwrapped.game.corpus.words for s in SPLITS)
         words = np.vstack([train, validation, test])
         assert (len(words), len(set(words[:, 0])), words[:, 1].sum()) == (6877, 6877, 52152)
         tested += list(test[:, 0])

@@ -64,8 +64,8 @@ def run(env_id: str, fold: int, c: float, method: str, rounds: int = 1, alpha: f
     options: Any = {"seed": fold, "eval_env": validation, "eval_episodes": "all", "progress": False}
     options["callback"] = lambda so_far: policies.append(so_far.last_policy)
     passes = options | {"rounds": rounds, "steps_per_round": len(lengths) * lengths.max()}
-    if method == "Forward training":  # one step of the batch labels a position in every word that has it
-        result = algorithms.forward_training(env, learner, block=1, steps_per_round=1, **options)
+    if method == "Forward training":  # a position that few words have takes several passes to fill its round
+        result = algorithms.forward_training(env, learner, block=1, steps_per_round=len(lengths), **options)
     elif method in ("SMILe", "SEARN"):
         result = (algorithms.smile if method == "SMILe" else algorithms.searn)(env, learner, alpha=alpha, **passes)
     else:
@@ -141,7 +141,7 @@ def _plot(methods: dict[str, Records], data: str, folder: Path) -> None:
     for name, group in methods.items():
         if "rounds" in group[0]:
             curve(axes, group, "round", "test", name, linewidth=2.5 if name == "DAgger" else 1.2)
-        else:  # it needs one pass over the words: a level line
+        else:  # it has no rounds of this kind: a level line
             level = [record | {"round": end} for record in group if record["returned"] for end in (1, last)]
             curve(axes, level, "round", "test", name, linestyle="--", linewidth=1.2)
     axes.set(xlabel="Round (a pass over the training words)", ylabel="Test letters read rightly, %")

@@ -88,8 +88,7 @@ def _read(content: bytes, source: str, sha256: str | None) -> tuple[Corpus, np.n
         raise ValueError(f"{source} holds more than the limit of {MAX_BYTES:,} bytes: use a part of it")
     if sha256 and hashlib.sha256(content).hexdigest() != sha256:
         raise ValueError(
-            f"{source} is not the OCR set, as its SHA-256 differs: fetch it again, or pass a file of your "
-            "own as data="
+            f"{source} is not the OCR set, as its SHA-256 differs: fetch it again, or pass a file of your own as data="
         )
     return _parse(content, source)
 
