@@ -2,7 +2,7 @@
 
 from typing import Any, Unpack
 
-from imitation_envs.algorithms.rollouts import HORIZON, Rollouts
+from imitation_envs.algorithms.rollouts import DISCOUNT, HORIZON, Rollouts
 from imitation_envs.common.checks import check_share
 from imitation_envs.learning.policy import Policy
 from imitation_envs.wrappers.loop import Loop, Options
@@ -16,6 +16,7 @@ def lols(
     expert_share: float = 0.5,
     candidates: Any = None,
     rollout_horizon: int = HORIZON,
+    discount: float = DISCOUNT,
     **options: Unpack[Options],
 ) -> Run:
     """As `aggrevate`, but the expert plays only `expert_share` of the roll-outs, and the latest policy the others.
@@ -24,7 +25,7 @@ def lols(
     """
     check_share("expert_share", expert_share)
     loop = Loop(env, learner, options)
-    rollouts = Rollouts(loop, candidates, rollout_horizon, lambda policy: expert_share)
+    rollouts = Rollouts(loop, candidates, rollout_horizon, discount, lambda policy: expert_share)
 
     def play_round(loop: Loop) -> Policy | None:
         loop.collect(loop.policy, 0 if loop.policy else 1, rollouts)

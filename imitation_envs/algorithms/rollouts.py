@@ -10,7 +10,7 @@ import numpy as np
 
 from imitation_envs.algorithms.snapshots import Branch, Snapshots, snapshots_for
 from imitation_envs.common.actions import Actions
-from imitation_envs.common.checks import check_count
+from imitation_envs.common.checks import check_count, check_share
 from imitation_envs.common.observations import take
 from imitation_envs.learning.composites import MixturePolicy
 from imitation_envs.learning.policy import Policy
@@ -19,9 +19,13 @@ from imitation_envs.wrappers.labeller import Labeller
 from imitation_envs.wrappers.loop import Loop
 from imitation_envs.wrappers.rules import Rule
 
-HORIZON = 50  # steps in a roll-out, unless the user says
+HORIZON, DISCOUNT = 50, 0.97  # of a roll-out, unless the user says
 _GRID = 5  # points along each side of a Box, unless the user says
 _MOST_CANDIDATES = 256
+_STAKES = 30  # a label's weight, above 1, if the other candidates would lose the whole return
+# Gains below these shares of the return are ties. A regressor averages its labels, so a far-off action that gains
+# next to nothing would only drag it off course.
+_TIE, _TIE_IN_A_BOX = 1e-9, 0.03
 
 
 class Rollouts(Rule):
@@ -37,11 +41,13 @@ class Rollouts(Rule):
         loop: Loop,
         candidates: Any,
         horizon: int,
+        discount: float,
         expert_share: Callable[[Policy], float],
         redraw: bool = False,
     ) -> None:
         super().__init__()
         self.horizon = check_count("rollout_horizon", horizon)
+        self.discount = check_share("discount", discount)
         self.candidates = _candidates(loop.stepper.actions, candidates)
         self.exhaustive = candidates is None and not loop.stepper.actions.continuous
         self.expert_share, self.redraw = expert_share, redraw
@@ -59,7 +65,6 @@ class Rollouts(Rule):
         share = self.expert_share(policy) if policy else 1
         self.players = members if share < 1 else []  # player 0 is the expert, and these follow
         self.edges = np.cumsum([share, *np.multiply(weights, 1 - share)])[: len(self.players)]
-        self.memory = {"stakes": np.zeros(2)}  # their sum and their number
 
     def after(self, step: Step, labeller: Labeller) -> None:
         slots = step.expert_queried.nonzero()[0]
@@ -70,15 +75,12 @@ class Rollouts(Rule):
         tried = tried if self.exhaustive else np.concatenate([advised, tried], 1)
         returns = self._returns(step, labeller, slots, tried)
         best, stakes = _reduce(returns, tried, advised, labeller.stepper.actions)
-        self.memory = {"stakes": self.memory["stakes"] + [stakes.sum(), len(stakes)]}
-        total, count = self.memory["stakes"]
         step.expert_action, step.weight = step.expert_action.copy(), step.weight.copy()
         step.expert_action[slots] = best
-        # Half of all weight is spread evenly, so that the expert is still imitated where nothing is at stake.
-        step.weight[slots] = 1 + stakes * count / (total or 1)
+        step.weight[slots] = 1 + _STAKES * stakes  # so the expert is still imitated where nothing is at stake
 
     def _returns(self, step: Step, labeller: Labeller, slots: np.ndarray, tried: np.ndarray) -> np.ndarray:
-        """The return of each tried action in each slot."""
+        """The discounted return of each tried action in each slot."""
         if self._snapshots is None or self._snapshots.teacher is not labeller.teacher:
             self._snapshots = snapshots_for(labeller.teacher)
         states, count, *shape = tried.shape
@@ -87,7 +89,7 @@ class Rollouts(Rule):
         for saved in self._snapshots.branches(slots, count):
             with saved as branch:
                 rng = np.random.default_rng(seed)
-                branch.step(tried.reshape(-1, *shape)[branch.trials], returns)
+                branch.step(tried.reshape(-1, *shape)[branch.trials], returns, 1)
                 players = np.zeros(states, int)
                 for depth in range(1, self.horizon):
                     if branch.trials.max(initial=-1) < 0:
@@ -96,7 +98,7 @@ class Rollouts(Rule):
                         players = self.edges.searchsorted(rng.random(states), "right")
                     playing = np.where(branch.trials < 0, -1, players[branch.trials // count])
                     step.rollout_queries += int(np.count_nonzero(playing == 0))
-                    branch.step(self._decide(branch, playing), returns)
+                    branch.step(self._decide(branch, playing), returns, self.discount**depth)
         return returns.reshape(states, count)
 
     def _decide(self, branch: Branch, playing: np.ndarray) -> np.ndarray:
@@ -111,13 +113,14 @@ class Rollouts(Rule):
 def _reduce(
     returns: np.ndarray, tried: np.ndarray, advised: np.ndarray, actions: Actions
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Each state's best action, ties going to the one closest to the expert's; and its gain over the average one."""
-    regrets = returns.max(1, keepdims=True) - returns
-    tied = regrets <= 1e-9 * abs(returns).max(1, keepdims=True)
+    """Each state's best action, ties going to the one closest to the expert's; and the share that others lose."""
+    sizes = abs(returns).max(1, keepdims=True)
+    regrets = (returns.max(1, keepdims=True) - returns) / np.where(sizes, sizes, 1)
+    tied = regrets <= (_TIE_IN_A_BOX if actions.continuous else _TIE)
     apart = abs(tried.astype(float) - advised).reshape(*returns.shape, -1)
     distances = (apart if actions.continuous else apart > 0).sum(2)
     best = np.where(tied, distances, np.inf).argmin(1)
-    return tried[np.arange(len(tried)), best], np.where(tied, 0, regrets).mean(1)
+    return tried[np.arange(len(tried)), best], regrets.mean(1)
 
 
 def _candidates(actions: Actions, given: Any) -> np.ndarray:

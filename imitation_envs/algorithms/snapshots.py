@@ -22,7 +22,7 @@ from imitation_envs.experts.teachers import Teacher
 # Wrappers that change no observation, action or reward. They go by name, as SB3 may not be installed.
 _ONLOOKERS = {"OrderEnforcing", "PassiveEnvChecker", "TimeLimit", "RecordEpisodeStatistics"}
 _ONLOOKERS |= {"Monitor", "VecMonitor", "GameVecEnv"}
-_TRIAL_STEPS = 20  # played before a trial copy is taken, and again on the copy
+_CHECKS = (1, 12, 6, 18)  # steps between two test copies; uneven, so that some fall in the middle of an episode
 _MEND = "Give the env, or a wrapper round it, get_state() and set_state(state) that cover all of its state"
 
 
@@ -40,12 +40,12 @@ class Branch:
         """Write the expert's actions into these slots."""
         self.teacher.label(where, actions, np.zeros(len(where), bool))
 
-    def step(self, actions: np.ndarray, returns: np.ndarray) -> None:
-        """Play, and add each reward to its trial's return."""
+    def step(self, actions: np.ndarray, returns: np.ndarray, weight: float) -> None:
+        """Play, and add each reward, at this weight, to its trial's return."""
         stepper, running = self.stepper, self.trials >= 0
         self.teacher.observe(actions)
         stepper.step(actions)
-        returns[self.trials[running]] += np.ravel(stepper.reward)[running]
+        returns[self.trials[running]] += weight * np.ravel(stepper.reward)[running]
         if stepper.ended is not None:
             self.trials = np.where(stepper.ended, -1, self.trials)
             if self.trials.max() >= 0:
@@ -78,10 +78,10 @@ class _Rows(Branch):
             self.stepper.began = self.stepper.clock - state["steps"]
             super().ask(where, actions)
 
-    def step(self, actions: np.ndarray, returns: np.ndarray) -> None:
+    def step(self, actions: np.ndarray, returns: np.ndarray, weight: float) -> None:
         state = self._base.state
         self._base.game.advance(state, actions.astype(float).reshape(len(state), -1))
-        returns[self.trials] += state["reward"]
+        returns[self.trials] += weight * state["reward"]
         ended = state["terminated"] | state["truncated"] | (state["steps"] >= self.stepper.facts["max_steps"])
         if np.count_nonzero(ended):
             state, self.trials = _take(state, ~ended), self.trials[~ended]
@@ -161,27 +161,38 @@ class _CopySnapshots(Snapshots):
                 if vars(base).get("render_mode"):
                     undo.callback(setattr, base, "render_mode", base.render_mode)
                     base.render_mode = None
-            yield Branch(copy.deepcopy(self.teacher, dict(self._memo)), trials)
+            yield Branch(self._copy(), trials)
+
+    def _copy(self) -> Teacher:
+        memo = dict(self._memo)
+        for layer in reversed(layers(self.stepper.env)):
+            if "venv" in vars(layer):  # an SB3 wrapper; VecNormalize would leave its env out of a copy
+                twin = memo[id(layer)] = object.__new__(type(layer))
+                vars(twin).update(copy.deepcopy(vars(layer), memo))
+        return copy.deepcopy(self.teacher, memo)
 
     def verify(self) -> None:
         stepper, rng = self.stepper, np.random.default_rng(0)
-        lead_in, trial = ([stepper.actions.random(stepper.num_envs, rng) for _ in range(_TRIAL_STEPS)] for _ in "12")
         with stepper.frozen():
             stepper.reset(0)
-            _play(stepper, lead_in)
-            try:
-                with self._branch(np.arange(stepper.num_envs)) as branch:
-                    copied = _play(branch.stepper, trial)
-            except Exception as error:
-                raise ValueError(
-                    f"roll-outs need a snapshot of {stepper.env} and of the expert's memory, but copying them and "
-                    f"playing on failed with {error!r}. {_MEND}"
-                ) from error
-            if not data_equivalence(copied, _play(stepper, trial)):
-                raise ValueError(
-                    f"roll-outs need a snapshot of {stepper.env}, but a copy does not play on as the env does: "
-                    f"it has lost its state, as envs that use EzPickle do. {_MEND}"
-                )
+            for steps in _CHECKS:
+                self._compare([stepper.actions.random(stepper.num_envs, rng) for _ in range(steps)])
+
+    def _compare(self, actions: list[np.ndarray]) -> None:
+        stepper = self.stepper
+        try:
+            with self._branch(np.arange(stepper.num_envs)) as branch:
+                copied = _play(branch.stepper, actions)
+        except Exception as error:
+            raise ValueError(
+                f"roll-outs need a snapshot of {stepper.env} and of the expert's memory, but copying them and "
+                f"playing on failed with {error!r}. {_MEND}"
+            ) from error
+        if not data_equivalence(copied, _play(stepper, actions)):
+            raise ValueError(
+                f"roll-outs need a snapshot of {stepper.env}, but a copy does not play on as the env does: "
+                f"it has lost its state, as envs that use EzPickle do. {_MEND}"
+            )
 
 
 def _play(stepper: Stepper, actions: list[np.ndarray]) -> list[Any]:

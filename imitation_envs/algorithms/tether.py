@@ -1,53 +1,91 @@
-"""Limiting how fast RL can change an SB3 actor, whatever its loss and its learning rate."""
+"""Keeping an SB3 actor near one that has played well, whatever its loss and its learning rate."""
 
 import contextlib
 import copy
+import math
 from collections.abc import Iterator
 from typing import Any
 
+import numpy as np
 import torch
+from stable_baselines3.common.callbacks import BaseCallback
 from torch import nn
 
 from imitation_envs.learning.sb3_actor import Actor
 
-_FOLLOW = 0.005  # the share of its way to the actor that the anchor goes in each update
-_K = 1.0
+_EPISODES = 5  # in a trial, at least
+_LONGEST = 2000  # steps, after which an episode counts as finished
 
 
-@contextlib.contextmanager
-def tethered(policy: Any, actor: Actor, slack: torch.Tensor, centred: bool) -> Iterator[None]:
-    """Pull the actor's outputs towards those of an anchor, a copy that slowly follows it.
+class Trials(BaseCallback):
+    """Splits play into trials, each of the same number of episodes from every env, so that short ones do not win."""
 
-    The pull is added to the gradient of the model's own loss, and at a distance of `slack` it is as strong. So a
-    lasting gradient moves the actor, and a passing error of the critic does not. With `centred`, what all outputs
-    have in common is left free: in DQN that is the state's value.
+    def __init__(self, num_envs: int) -> None:
+        super().__init__()
+        self.finished: list[np.ndarray] = []  # each trial's returns
+        self._each = math.ceil(_EPISODES / num_envs)
+        self._episodes: list[list[float]] = [[] for _ in range(num_envs)]
+        self._returns, self._steps = np.zeros(num_envs), np.zeros(num_envs, int)
+
+    def _on_step(self) -> bool:
+        normalize = self.model.get_vec_normalize_env()
+        self._returns += normalize.get_original_reward() if normalize else self.locals["rewards"]
+        self._steps += 1
+        for slot in np.flatnonzero(self.locals["dones"] | (self._steps == _LONGEST)):
+            self._episodes[slot].append(self._returns[slot])
+            self._returns[slot] = self._steps[slot] = 0
+            if all(len(returns) >= self._each for returns in self._episodes):
+                self.finished.append(np.ravel([returns[: self._each] for returns in self._episodes]))
+                self._episodes = [[] for _ in self._episodes]
+        return True
+
+
+class Tether:
+    """Pulls the actor's outputs towards those of an anchor, which is at first the clone.
+
+    The pull is added to the gradient of the model's own loss, and at a distance of `slack` it is as strong. After
+    a trial that went as well as the first, the anchor moves up to the actor; after a worse one, halfway back to the
+    clone. So an error of the critic cannot lead the actor far.
     """
-    last = actor.linears[-1]
-    trunk = nn.Sequential(actor.extractor, *actor.head[: list(actor.head).index(last)])
-    log_std = getattr(getattr(policy, "actor", None), "log_std", None)
-    heads = [last, log_std] if isinstance(log_std, nn.Linear) else [last]
-    live = nn.ModuleList([trunk, *heads])
-    anchor = copy.deepcopy(live).eval().requires_grad_(False)
-    hidden = [torch.empty(0)]
 
-    def look(extractor: nn.Module, inputs: Any, features: torch.Tensor) -> None:
+    def __init__(self, policy: Any, actor: Actor, slack: torch.Tensor, trials: Trials) -> None:
+        last, log_std = actor.linears[-1], getattr(getattr(policy, "actor", None), "log_std", None)
+        self._extractor, self._slack, self._trials = actor.extractor, slack, trials
+        self._heads = [last, log_std] if isinstance(log_std, nn.Linear) else [last]
+        trunk = nn.Sequential(actor.extractor, *actor.head[: list(actor.head).index(last)])
+        self._live = nn.ModuleList([trunk, *self._heads])
+        self._clone = copy.deepcopy(self._live).eval().requires_grad_(False)
+        self._anchor = copy.deepcopy(self._clone)
+        self._centred = hasattr(policy, "q_net")  # what DQN's outputs share is the state's value, which is left free
+        self._judged = 1
+
+    @contextlib.contextmanager
+    def attached(self) -> Iterator[None]:
+        with contextlib.ExitStack() as hooks:
+            hooks.enter_context(self._extractor.register_forward_hook(self._look))
+            for head in self._heads:
+                hooks.enter_context(head.register_forward_hook(self._pull))
+            yield
+
+    def _look(self, extractor: nn.Module, inputs: Any, features: torch.Tensor) -> None:
         if torch.is_grad_enabled():
-            with torch.no_grad():
-                for ours, theirs in zip(anchor.parameters(), live.parameters()):
-                    ours.lerp_(theirs, _FOLLOW)
-                hidden[0] = anchor[0](*inputs)
+            self._move_anchor()
+            self._hidden = self._anchor[0](*inputs)
 
-    def pull(head: nn.Module, inputs: Any, outputs: torch.Tensor) -> None:
+    def _pull(self, head: nn.Module, inputs: Any, outputs: torch.Tensor) -> None:
         if outputs.requires_grad:
-            apart = outputs.detach() - anchor[1 + heads.index(head)](hidden[0])
-            apart = (apart - apart.mean(1, keepdim=True) if centred else apart) / (slack * _K)
+            apart = outputs.detach() - self._anchor[1 + self._heads.index(head)](self._hidden)
+            apart = (apart - apart.mean(1, keepdim=True) if self._centred else apart) / self._slack
             outputs.register_hook(lambda gradient: gradient + apart * gradient.square().mean().sqrt())
 
-    with contextlib.ExitStack() as hooks:
-        hooks.enter_context(actor.extractor.register_forward_hook(look))
-        for head in heads:
-            hooks.enter_context(head.register_forward_hook(pull))
-        if hasattr(policy, "mlp_extractor") and policy.share_features_extractor:  # keep the value loss out of them
-            critic = policy.mlp_extractor.value_net
-            hooks.enter_context(critic.register_forward_pre_hook(lambda module, inputs: inputs[0].detach()))
-        yield
+    @torch.no_grad()
+    def _move_anchor(self) -> None:
+        trials = self._trials.finished
+        if len(trials) > self._judged:
+            self._judged = len(trials)
+            first, latest = trials[0], trials[-1]
+            holds = latest.mean() >= first.mean() - first.std(ddof=1) / math.sqrt(len(first))
+            goal, share = (self._live, 1.0) if holds else (self._clone, 0.5)
+            for ours, theirs in zip(self._anchor.state_dict().values(), goal.state_dict().values()):
+                if ours.is_floating_point():
+                    ours.lerp_(theirs, share)

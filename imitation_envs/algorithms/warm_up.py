@@ -31,14 +31,14 @@ class Experience(BaseCallback):
         self.terminated: list[np.ndarray] = []
         self._rewards: list[np.ndarray] = []
 
-    def gather(self, steps: int) -> None:
-        """Play by the model's own collection, which fills its replay buffer too."""
+    def gather(self, steps: int, watchers: BaseCallback) -> None:
+        """Play by the model's own collection, which fills its replay buffer too. `watchers` must include this."""
         model, env = self.model, self.model.env
         while (ticks := math.ceil((steps - model.num_timesteps) / env.num_envs)) > 0:
             if isinstance(model, OnPolicyAlgorithm):
-                model.collect_rollouts(env, self, model.rollout_buffer, min(ticks, model.n_steps))
+                model.collect_rollouts(env, watchers, model.rollout_buffer, min(ticks, model.n_steps))
             else:
-                model.collect_rollouts(env, self, model.train_freq, model.replay_buffer, model.action_noise)
+                model.collect_rollouts(env, watchers, model.train_freq, model.replay_buffer, model.action_noise)
 
     @torch.no_grad()
     def features_of(self, observations: Any) -> torch.Tensor:
