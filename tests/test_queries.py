@@ -10,7 +10,7 @@ from sklearn.neighbors import KNeighborsRegressor
 from sklearn.tree import DecisionTreeClassifier
 
 from imitation_envs import Dataset, Policy, evaluate
-from imitation_envs.algorithms import backplay, dagger, dart, forward_training, smile
+from imitation_envs.algorithms import backplay, behavior_cloning, dagger, dart, forward_training, smile
 from imitation_envs.experts import Expert, batched
 from imitation_envs.learning import Examples
 from imitation_envs.wrappers import DAggerWrapper, Intervention, Novelty, Uncertainty, VectorDAggerWrapper
@@ -349,6 +349,7 @@ def test_a_program_that_abstains_teaches_by_its_interventions_alone():
         (lambda: Novelty(float("nan")), "rate must be"),
         (lambda: Novelty(0.1, 0.05), "takeover must be True or False"),
         (lambda: Novelty(0.1, reuse_within=True), "reuse_within must be"),
+        (lambda: dart(DAggerWrapper(Draws(), side), Ridge(), alpha=-1), "alpha must be a number, 0 or more, not -1"),
         (lambda: Uncertainty(0.1, policy=Ridge()), "policy must be a Policy"),
     ],
 )
@@ -379,6 +380,34 @@ def test_dart_repeats_the_learners_confusions_and_stores_clean_labels(space):
     labels, played = (column(env, name).reshape(600, -1) for name in ("expert_action", "executed_action"))
     assert (played[labels[:, 0] == 5, 0] == 3).mean() > 0.6 and (played[labels[:, 0] == 2, 0] == 2).mean() > 0.9
     assert 4 not in played and (played[:, 1:] == 1).all()
+
+
+def test_darts_noise_persists_as_the_errors_do_and_alpha_scales_it():
+    script = np.repeat(np.random.default_rng(0).uniform(-1, 1, (200, 2)), 5, axis=0).astype(np.float32)
+    env = DAggerWrapper(Draws(action_space=STEERING, script=script), np.square)  # so 4 errors in 5 repeat the last
+    run = dart(env, Ridge(), alpha=4, rounds=2, steps_per_round=2000, seed=0)
+    noise = (column(env, "executed_action") - column(env, "expert_action"))[:, 0]
+    assert np.corrcoef(noise[1:], noise[:-1])[0, 1] == pytest.approx(0.8, abs=0.07)
+    assert run.history[1]["noise"] == pytest.approx(4 * run.history[0]["loss"], rel=0.25)
+
+
+def test_alpha_multiplies_the_odds_of_a_wrong_action():
+    env = DAggerWrapper(Draws(), lambda obs: int(obs[0] ** 2 > 0.81))  # a linear model never says 1
+    dart(env, LogisticRegression(), alpha=0.02, rounds=2, steps_per_round=600, seed=0)
+    played = column(env, "executed_action")[column(env, "expert_action") == 1]
+    assert 0.2 < played.mean() < 0.8  # under 0.1 at alpha=1
+
+
+def test_on_the_kart_dart_and_takeover_teach_recoveries_with_few_falls_while_collecting():
+    def falls(algorithm, query=None):
+        env = DAggerWrapper(gym.make("imitation_envs/KartRacing-v0", obs_type="pixels", obs_size=(19, 25)), query=query)
+        policy = algorithm(env, Ridge(), rounds=3, **QUICK).policy
+        return (column(env, "reward") < -20).sum(), evaluate(policy, env, episodes=2, seed=0).metrics["falls"]
+
+    cloned, noisy = falls(behavior_cloning), falls(dart)
+    assert noisy[0] == 0 and noisy[1] < cloned[1] / 2
+    plain, guarded = falls(dagger), falls(dagger, Uncertainty(0.2, takeover=True))
+    assert guarded[0] < plain[0] / 2 and guarded[1] == 0
 
 
 def test_dart_refuses_an_expert_that_may_abstain():

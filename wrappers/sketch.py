@@ -33,7 +33,7 @@ class Sketch:
             np.divide(1, deviation, out=self._scale, where=features.continuous & varies)
             if varies.any():
                 self.has_unit = True
-                self._scale /= np.sqrt(2 * np.square(deviation * self._scale).sum())
+                self._scale = self._scale / np.sqrt(2 * np.square(deviation * self._scale).sum())
 
     def __call__(self, observations: Any) -> np.ndarray:
         columns = ((self._features(observations) - self._mean) * self._scale).astype(np.float32, copy=False)

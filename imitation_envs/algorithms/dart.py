@@ -1,5 +1,7 @@
 """DART (Laskey et al., 2017): the expert demonstrates under noise that resembles the learner's errors."""
 
+import math
+import numbers
 from typing import Any, Unpack
 
 import numpy as np
@@ -15,11 +17,17 @@ from imitation_envs.wrappers.run import Run
 class _Noise(Rule):
     """Disturbs the expert's actions as the policy has erred so far this round, on states that it was not fitted to."""
 
+    def __init__(self, alpha: float) -> None:
+        super().__init__()
+        self.alpha = alpha
+
     def prepare(self, loop: Loop) -> None:
         self.actions = actions = loop.stepper.actions
         self.has_policy = loop.policy is not None
         if actions.continuous:
             self.memory = {"products": np.zeros((actions.width, actions.width)), "count": np.ones(1)}
+            latest = np.zeros((loop.stepper.num_envs, actions.width))  # each slot's error, and its unit noise
+            self.memory |= {"lagged": np.zeros(1), "errors": latest, "draws": latest.copy()}
         else:  # by entry, label and the policy's choice. Each begins with one right answer
             self.memory = {"confusions": np.tile(np.eye(actions.sizes.max()), (actions.width, 1, 1))}
 
@@ -29,29 +37,40 @@ class _Noise(Rule):
         if self.has_policy and (asked := step.expert_queried).any():
             disturb = self._gaussian if self.actions.continuous else self._confuse
             guesses = step.learner_action.reshape(played.shape)[asked].astype(float)
-            played[asked] = disturb(played[asked], guesses, labeller.stepper.rng)
+            played[asked] = disturb(played[asked], guesses, asked, labeller.stepper.rng)
         step.executed_action = self.actions.from_values(played)
 
-    def _gaussian(self, labels: np.ndarray, guesses: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        variances, axes = np.linalg.eigh(self.memory["products"] / self.memory["count"])
-        self.memory["products"] += (guesses - labels).T @ (guesses - labels)
-        self.memory["count"] += len(labels)
-        return labels + (rng.standard_normal(labels.shape) * np.sqrt(abs(variances))) @ axes.T
+    def _gaussian(self, labels: np.ndarray, guesses: np.ndarray, slots: Any, rng: np.random.Generator) -> np.ndarray:
+        """Errors that persist carry a learner much further than errors that cancel, so the noise persists alike."""
+        memory, errors = self.memory, guesses - labels
+        variances, axes = np.linalg.eigh(memory["products"] / memory["count"])
+        kept = np.clip(memory["lagged"] / (np.trace(memory["products"]) or 1), 0, 0.99)
+        draws = kept * memory["draws"][slots] + np.sqrt(1 - kept**2) * rng.standard_normal(labels.shape)
+        memory["products"] += errors.T @ errors
+        memory["lagged"] += np.vdot(errors, memory["errors"][slots])
+        memory["count"] += len(labels)
+        memory["errors"][slots], memory["draws"][slots] = errors, draws
+        root = axes * np.sqrt(self.alpha * abs(variances)) @ axes.T  # the symmetric one, which changes smoothly
+        return labels + draws @ root
 
-    def _confuse(self, labels: np.ndarray, guesses: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    def _confuse(self, labels: np.ndarray, guesses: np.ndarray, slots: Any, rng: np.random.Generator) -> np.ndarray:
         entries, low = np.arange(self.actions.width), self.actions.low
         right, chosen = (labels - low).astype(int), (guesses - low).astype(int)
-        edges = self.memory["confusions"][entries, right].cumsum(-1)
+        odds = self.memory["confusions"][entries, right]
+        edges = np.where(np.arange(odds.shape[-1]) == right[..., None], odds, self.alpha * odds).cumsum(-1)
         np.add.at(self.memory["confusions"], (entries, right, chosen), 1)
         return low + (edges <= rng.random((*labels.shape, 1)) * edges[..., -1:]).sum(-1)
 
 
-def dart(env: Any, learner: Any, **options: Unpack[Options]) -> Run:
+def dart(env: Any, learner: Any, *, alpha: float = 1.0, **options: Unpack[Options]) -> Run:
     """For settings where the learner may not drive. Labels are the expert's clean actions; it returns the last fit.
 
-    The noise is Gaussian for a Box, and otherwise follows the learner's confusions. The history has its size as
-    `noise`, in the units of `loss`. The learner is validated on the training env only if you pass `eval_episodes`.
+    The noise is Gaussian for a Box, and otherwise follows the learner's confusions; `alpha` multiplies its variance,
+    or the odds of a wrong action. The history has its size as `noise`, in the units of `loss`. The learner is
+    validated on the training env only if you pass `eval_episodes`.
     """
+    if not (isinstance(alpha, numbers.Real) and 0 <= alpha < math.inf):
+        raise ValueError(f"alpha must be a number, 0 or more, not {alpha!r}")
     loop = Loop(env, learner, options)
     if loop.labeller.teacher.may_abstain:
         raise ValueError("dart needs the expert to act at every step: wrap the env without query=Intervention()")
@@ -59,7 +78,7 @@ def dart(env: Any, learner: Any, **options: Unpack[Options]) -> Run:
         loop.validation.episodes = 0
 
     def play_round(loop: Loop) -> Policy | None:
-        loop.collect(loop.policy, 1, _Noise())
+        loop.collect(loop.policy, 1, _Noise(alpha))
         loop.dataset.flush()
         rows = loop.dataset.steps.rows(loop.first_row)
         noise = loop.stepper.actions.losses(rows["executed_action"], rows["expert_action"])

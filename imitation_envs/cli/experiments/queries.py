@@ -70,7 +70,7 @@ _TASKS = {
 def jobs(quick: bool) -> list[dict[str, Any]]:
     require("stable_baselines3", "sb3")
     return [
-        {"task": name, "method": method, "seed": seed, "rounds": task.rounds[method != _PLAIN] // (4 if quick else 1)}
+        {"task": name, "method": method, "seed": seed, "rounds": task.rounds[method != _PLAIN] // (5 if quick else 1)}
         for seed in range(1 if quick else 5)
         for name, task in _TASKS.items()
         for method in _COLOURS
@@ -78,7 +78,8 @@ def jobs(quick: bool) -> list[dict[str, Any]]:
 
 
 def run(task: str, method: str, seed: int, rounds: int) -> Records:
-    setup, records = _TASKS[task], []
+    records: Records = []
+    setup = _TASKS[task]
     env_id, few = f"imitation_envs/{setup.id}", round(_RATE * setup.steps)
     query = _RULES[method](_RATE) if method in _RULES else None
     env = VectorDAggerWrapper(gym.make_vec(env_id, setup.num_envs, **setup.settings), query=query)
@@ -90,7 +91,8 @@ def run(task: str, method: str, seed: int, rounds: int) -> Records:
         records.append(counts | {"score": result.metrics[setup.metric]})
 
     # Every method goes on from the same short demonstration.
-    learner, options = setup.learner(test), {"eval_episodes": 0, "callback": score, "progress": False}
+    learner = setup.learner(test)
+    options: dict[str, Any] = {"eval_episodes": 0, "callback": score, "progress": False}
     env.learn(learner, rounds=1, steps_per_round=few, seed=2 * seed, **options)
     steps = few if method == _SHORT else setup.steps
     env.learn(learner, rounds=rounds, steps_per_round=steps, seed=2 * seed + 1, **options)
