@@ -35,8 +35,9 @@ class Teacher(ABC):
 
 class FunctionTeacher(Teacher):
     def label(self, ask: np.ndarray, labels: np.ndarray, answered: np.ndarray) -> None:
-        for slot in ask.nonzero()[0].tolist():
-            self._keep(slot, self.expert(take(self.stepper.obs, slot)), labels, answered)
+        for slot, asked in enumerate(ask.tolist()):
+            if asked:
+                self._keep(slot, self.expert(take(self.stepper.obs, slot)), labels, answered)
 
 
 class BatchTeacher(Teacher):
@@ -55,7 +56,7 @@ class BatchTeacher(Teacher):
                 self._keep(slot, answer, labels, answered)
         else:
             labels[slots] = self.stepper.actions.check_many(answers, len(slots), self.who)
-            answered[slots] = True
+            answered |= ask
 
 
 class PolicyTeacher(BatchTeacher):

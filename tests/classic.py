@@ -1,14 +1,16 @@
-"""Scripted experts for Gymnasium's classic control tasks."""
+"""Scripted experts for Gymnasium's classic control tasks, and one way to score a policy on them.
+
+The benchmarks run this file in the peers' environments too, so it does not import imitation_envs.
+"""
 
 import functools
 import math
 
 import gymnasium as gym
+import numpy as np
 from sklearn.neural_network import MLPClassifier, MLPRegressor
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
-
-from imitation_envs import evaluate
 
 
 def cartpole(obs):
@@ -43,16 +45,25 @@ class Scale:
     """Returns on 30 held-out episodes, as a share of the way from a random policy's to the expert's."""
 
     def __init__(self, name):
-        self.env = gym.make_vec(name, 30, vectorization_mode="sync")
-        self.env.single_action_space.seed(0)
-        self.random = self.mean_return(lambda obs: self.env.single_action_space.sample())
-        self.expert = self.mean_return(EXPERTS[name])
+        self.envs = [gym.make(name) for _ in range(30)]
+        space = self.envs[0].action_space
+        space.seed(0)
+        self.random = self.mean_return(lambda batch: [space.sample() for _ in batch])
+        self.expert = self.mean_return(lambda batch: map(EXPERTS[name], batch))
 
-    def mean_return(self, policy):
-        return evaluate(policy, self.env, episodes=30, seed=10_000).mean_return
+    def mean_return(self, act):
+        total, playing = 0, {env: env.reset(seed=seed)[0] for seed, env in enumerate(self.envs, 10_000)}
+        while playing:
+            for env, action in zip(list(playing), act(np.array(list(playing.values())))):
+                playing[env], reward, terminated, truncated, _ = env.step(action)
+                total += reward
+                if terminated or truncated:
+                    del playing[env]
+        return float(total) / len(self.envs)
 
     def share(self, policy):
-        return (self.mean_return(policy) - self.random) / (self.expert - self.random)
+        reached = self.mean_return(lambda batch: policy.predict(batch, deterministic=True)[0])
+        return (reached - self.random) / (self.expert - self.random)
 
 
 def network(action_space):

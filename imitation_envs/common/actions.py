@@ -36,6 +36,7 @@ class Actions:
         self._whole = self.dtype.kind != "f"
         self._floor, self._ceiling = np.nan_to_num(self.low), np.nan_to_num(self.high)  # finite
         self._lows, self._highs = self._floor.tolist(), self._ceiling.tolist()
+        self._tightest = max(self._lows), min(self._highs)
         self._kinds = "iub" if self._whole else "fiub"
         self._scalar = self.shape == ()
 
@@ -112,6 +113,10 @@ class Actions:
             pass
         raise ValueError(f"{who} {reprlib.repr(answer)}, which is not an action in {self.space}")
 
+    def _surely_within(self, values: np.ndarray) -> bool:
+        """Whether all lie within the tightest bounds. The arg functions are the quickest, and they find NaN."""
+        return self._tightest[0] <= values.item(values.argmin()) and values.item(values.argmax()) <= self._tightest[1]
+
     def _check(self, array: np.ndarray, count: int, shown: np.ndarray, who: str) -> np.ndarray:
         wanted = (count, *self.shape)
         if array.shape != wanted and array.squeeze().shape != tuple(size for size in wanted if size != 1):
@@ -121,8 +126,8 @@ class Actions:
                 f"but {self.space} needs shape {needed}"
             )
         flat = array.reshape(count, self.width)
-        if flat.dtype.kind in self._kinds and ((flat >= self._floor) & (flat <= self._ceiling)).all():
-            return flat.astype(self.dtype).reshape(wanted)
+        if flat.dtype.kind in self._kinds and self._surely_within(flat.ravel()):
+            return flat.astype(self.dtype, copy=False).reshape(wanted)
         actions = self.from_values(np.nan_to_num(flat.astype(float), posinf=0, neginf=0))
         nearest = actions.reshape(flat.shape).astype(float)
         wrong = ~(abs(nearest - flat) <= _ROUNDING * (1 if self._whole else np.maximum(abs(nearest), 1))).all(1)

@@ -46,7 +46,8 @@ def join(space: Any, parts: Sequence[Any] | Iterator[Any]) -> Any:
 def take(batch: Any, index: Any) -> Any:
     """A copy of some rows, or of one row, of a batch."""
     if isinstance(batch, np.ndarray):
-        return batch[index].copy()
+        positions = isinstance(index, np.ndarray) and index.dtype.kind == "i"
+        return batch.take(index, 0) if positions else batch[index].copy()
     if isinstance(batch, tuple):
         return tuple(take(part, index) for part in batch)
     return {key: take(part, index) for key, part in batch.items()}
@@ -73,6 +74,10 @@ class Batcher:
         return self._convert(observation, lambda array: array[None])
 
     def many(self, observations: Any) -> Any:
+        if self._plain:
+            array = np.array(observations, self._plain[1])
+            if array.ndim and array.shape[1:] == self._plain[0]:
+                return array
         return self._convert(observations, lambda array: array)
 
     def is_one(self, value: Any) -> bool:

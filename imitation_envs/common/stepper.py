@@ -174,11 +174,7 @@ class VectorStepper(Stepper):
     def step(self, actions: np.ndarray) -> Any:
         result = observations, reward, terminated, truncated, info = self.env.step(actions.copy())
         self.obs = self.outcome = self.batcher.many(observations)
-        self.reward, self.terminated, self.truncated = (
-            np.array(reward),
-            np.array(terminated),
-            np.array(truncated),
-        )
+        self.reward, self.terminated, self.truncated = np.array(reward), np.array(terminated), np.array(truncated)
         self.clock += 1
         ended = np.logical_or(terminated, truncated)
         self.ended = ended if np.count_nonzero(ended) else None

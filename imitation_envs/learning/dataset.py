@@ -50,7 +50,7 @@ class Dataset:
     def __init__(self, observation_space: Any = None, action_space: Any = None) -> None:
         self.recorders: list[Any] = []  # they hold recent steps, which `flush` moves into the tables
         self.lanes = 0
-        self._shape(observation_space or spaces.Discrete(1), action_space or spaces.Discrete(1))
+        self._shape(*(spaces.Discrete(1) if space is None else space for space in (observation_space, action_space)))
         self._guessed = observation_space is None or action_space is None
 
     def _shape(self, observation_space: Any, action_space: Any) -> None:

@@ -39,7 +39,7 @@ def as_learner(learner: Any) -> Learner:
         from imitation_envs.learning.sb3_learner import SB3Learner
 
         return SB3Learner(learner)
-    if hasattr(learner, "fit") and hasattr(learner, "predict"):
+    if {"fit", "predict"} <= set(dir(learner)) | set(dir(type(learner))):  # some hide `predict` until fitted
         from imitation_envs.learning.sklearn_learner import SklearnLearner
 
         return SklearnLearner(learner)

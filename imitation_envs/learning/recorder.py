@@ -60,7 +60,7 @@ class Recorder:
         if step.outcome is None:
             self.waiting = [other for other in self.waiting if other is not step]
             self.flush()
-            rows = self._rows([step], step.labelled) | {"lane": NO_LANE, "reward": 0}
+            rows = take(self._rows([step]), step.labelled) | {"lane": NO_LANE, "reward": 0}
             self.dataset.steps.append(rows, int(np.count_nonzero(step.labelled)))
 
     def cut(self, where: np.ndarray) -> None:
@@ -91,24 +91,23 @@ class Recorder:
             return
         dataset, slots = self.dataset, len(self.lanes)
         live = _gather(steps, "live")
-        keep: Any = slice(None) if live.all() else live
-        numbers = dataset.steps.size + np.cumsum(live) - 1
-        rows = self._rows(steps, keep) | {
-            "lane": np.tile(self.lanes, len(steps))[keep],
-            "reward": _gather(steps, "reward")[keep],
-        }
+        keep = np.flatnonzero(live)
+        rows = self._rows(steps) | {"lane": np.tile(self.lanes, len(steps)), "reward": _gather(steps, "reward")}
+        if len(keep) < len(live):
+            rows = {name: column.take(keep, 0) for name, column in rows.items()}
         terminated, truncated = (_gather(steps, name).astype(bool) for name in ("terminated", "truncated"))
         ended = live & (terminated | truncated)
         at = np.flatnonzero(ended)
-        ending = np.unique(at // slots)
-        ends = {"row": numbers[at], "terminated": terminated[at], "truncated": truncated[at]}
+        ending = np.flatnonzero(ended.reshape(-1, slots).any(1))
+        ends = {"row": dataset.steps.size + keep.searchsorted(at), "terminated": terminated[at], "truncated": truncated[at]}
         if len(at):
             outcomes = self._observations([steps[index].outcome for index in ending])
-            ends |= dataset.codec.pack(take(outcomes, ended.reshape(-1, slots)[ending].ravel()))
-        last_rows = np.where(live & ~ended, numbers, -1)[-slots:]
+            ends |= dataset.codec.pack(take(outcomes, np.flatnonzero(ended.reshape(-1, slots)[ending])))
+        newest = dataset.steps.size + keep.searchsorted(np.arange(len(live) - slots, len(live)))
+        last_rows = np.where(live[-slots:] & ~ended[-slots:], newest, -1)
         sizes = dataset.steps.size, dataset.ends.size
         try:
-            dataset.steps.append(rows, int(np.count_nonzero(live)))
+            dataset.steps.append(rows, len(keep))
             if len(at):
                 dataset.ends.append(ends, len(at))
             self.waiting, self.last_rows, self.latest = [], last_rows, steps[-1].outcome
@@ -116,14 +115,14 @@ class Recorder:
             if self.waiting:  # interrupted: the steps still wait, and must not be stored twice
                 dataset.steps.size, dataset.ends.size = sizes
 
-    def _rows(self, steps: list[Step], keep: Any) -> dict[str, Any]:
+    def _rows(self, steps: list[Step]) -> dict[str, Any]:
         rows = self.dataset.codec.pack(self._observations([step.obs for step in steps]))
         for name in ("expert_action", "executed_action"):
             rows[name] = _gather(steps, name).reshape(-1, *self.dataset.action_space.shape)
         for name in ("labelled", "expert_queried", "expert_acted", "weight"):
             rows[name] = _gather(steps, name)
         rows["round"] = np.repeat(_gather(steps, "round"), len(self.lanes))
-        return {name: column[keep] for name, column in rows.items()}
+        return rows
 
     def _observations(self, batches: list[Any]) -> Any:
         space = self.dataset.observation_space

@@ -1,6 +1,7 @@
 """Columns that grow at the end in amortised constant time, with little memory to spare."""
 
 import contextlib
+import math
 from typing import Any
 
 import numpy as np
@@ -8,7 +9,7 @@ from gymnasium import spaces
 
 from imitation_envs.common.observations import join, leaves, split
 
-_GROWTH = 1.125
+_LARGE = 1 << 25  # bytes. A smaller column is copied to four times its size; a larger one grows by an eighth, in place
 
 
 class Table:
@@ -43,18 +44,18 @@ class Table:
     def _reserve(self, name: str, size: int) -> None:
         if size <= len(self._arrays[name]):
             return
-        shape = (max(size, int(self.size * _GROWTH)), *self._arrays[name].shape[1:])
-        with contextlib.suppress(ValueError):  # someone holds a view
-            return self._arrays[name].resize(shape)  # realloc, which moves a large block without copying it
+        row_bytes = max(1, self._arrays[name].itemsize * math.prod(self._arrays[name].shape[1:]))
+        rows = max(size, self.size * 9 // 8, min(4 * self.size, _LARGE // row_bytes))
+        shape = (rows, *self._arrays[name].shape[1:])
+        if rows * row_bytes > _LARGE:
+            with contextlib.suppress(ValueError):  # someone holds a view
+                return self._arrays[name].resize(shape)  # realloc, which moves a large block without copying it
         grown = np.empty(shape, self._arrays[name].dtype)
         grown[: self.size] = self._arrays[name][: self.size]
         self._arrays[name] = grown
 
     def __getstate__(self) -> dict[str, Any]:
-        return {
-            "_arrays": {name: array[: self.size] for name, array in self._arrays.items()},
-            "size": self.size,
-        }
+        return {"_arrays": {name: array[: self.size] for name, array in self._arrays.items()}, "size": self.size}
 
 
 class ObservationColumns:
