@@ -8,11 +8,15 @@ import pytest
 from gymnasium.utils.env_checker import check_env
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from sklearn.linear_model import SGDClassifier
 
+from imitation_envs import evaluate
+from imitation_envs.algorithms import behavior_cloning, dagger
 from imitation_envs.envs import hud
 from imitation_envs.envs.platformer import rules
 from imitation_envs.envs.platformer.text import SYMBOLS, read_level
 from imitation_envs.experts.platformer import PlatformerOracle
+from imitation_envs.wrappers import VectorDAggerWrapper
 
 ID = "imitation_envs/Platformer-v0"
 WAIT, WALK, RUN, JUMP, LEAP = (0, 0, 0, 0), (0, 1, 0, 0), (0, 1, 0, 1), (0, 0, 1, 0), (0, 1, 1, 1)
@@ -183,6 +187,20 @@ def test_the_view_lights_the_buttons_of_whoever_was_asked(action_type, action):
         assert lit == [True, expert is not None]
 
 
+def test_the_view_rings_a_button_that_the_expert_disputes_and_marks_a_death():
+    env = make("P...s..G\n########", render_mode="rgb_array")
+
+    def red(top, bottom):
+        return (abs(env.render()[top:bottom].astype(int) - hud.RED).max(2) < 20).sum() > 100
+
+    for expert, disputed in ((RUN, False), (None, False), (LEAP, True)):
+        env.annotate(RUN, expert, False)
+        assert red(0, 100) == disputed
+    assert not red(200, 400)
+    play(env, [RUN] * 9)
+    assert red(200, 400)
+
+
 @pytest.mark.parametrize(("difficulty", "share"), [(0, 0.99), (1, 0.99), (2, 0.95), (3, 0.95)])
 def test_the_oracle_finishes_levels(difficulty, share):
     end = play_out(PlatformerOracle().label, difficulty=difficulty, action_type="discrete")
@@ -264,6 +282,7 @@ def test_untidy_text_reads_like_clean_text(text):
     [
         ("\n  P.G\n  #?#", "line 3, column 4: unknown symbol '?'"),
         ("P G\n###", "line 1, column 2: unknown symbol ' '"),
+        ("level.txt", "or read a file with Path.read_text()"),
         ("P.G\n##", "line 2, column 3: this line has 2 symbols"),
         ("P.G\n####", "line 2, column 4: this line has 4 symbols"),
         ("P.G\n\n###", "line 2, column 1: this line has 0 symbols"),
@@ -285,21 +304,44 @@ def test_a_malformed_level_is_refused_with_its_place(text, message):
         read_level(text)
 
 
+def test_a_path_is_no_level(tmp_path):
+    with pytest.raises(TypeError, match="read_text"):
+        gym.make(ID, level=tmp_path / "level.txt")
+
+
+def test_a_linear_svm_learns_more_from_dagger_than_from_cloning():
+    progress = []
+    for algorithm, rounds in ((dagger, 5), (behavior_cloning, 1)):
+        env = VectorDAggerWrapper(gym.make_vec(ID, 32, obs_type="grid"))
+        run = algorithm(env, SGDClassifier(), rounds=rounds, steps_per_round=15_000 // rounds, seed=0, eval_episodes=0)
+        progress.append(evaluate(run.policy, env, episodes=200, seed=1000).metrics["progress"])
+    assert progress[0] > progress[1] + 0.1
+
+
 def test_the_largest_level_plays():
     env = make("\n".join(["." * 512] * 14 + ["P" + "....w..." * 60 + "." * 30 + "G", "#" * 512]))
     assert play(env, labels(env))[-1]["finished"]
 
 
-@settings(max_examples=150, deadline=None, derandomize=True, database=None)
-@given(st.lists(st.tuples(st.integers(0, len(LEVEL)), st.sampled_from([*SYMBOLS]) | st.text(max_size=2)), max_size=5))
-def test_damaged_text_is_refused_or_read_as_drawn_and_plays(edits):
+PLACES = st.integers(0, len(LEVEL))
+SWAPS = st.tuples(PLACES, st.just(1), st.sampled_from([*SYMBOLS]))
+SPLICES = st.tuples(
+    PLACES, st.sampled_from([0, 1, 26, 200]), st.sampled_from([*"\n\r\t ", LEVEL]) | st.text(max_size=2)
+)
+
+
+@settings(max_examples=300, deadline=None, derandomize=True, database=None)
+@given(st.lists(SWAPS, max_size=8), st.lists(SPLICES, max_size=2))
+def test_damaged_text_is_refused_or_read_as_drawn_and_plays(swaps, splices):
     text = LEVEL
-    for at, new in edits:
-        text = text[:at] + new + text[at + 1 :]
+    for at, length, new in swaps + splices:
+        text = text[:at] + new + text[at + length :]
     try:
         tiles = read_level(text)
     except ValueError as error:
-        assert re.match(r"level, line \d+, column \d+: ", str(error))
+        line, column, problem = re.match(r"level, line (\d+), column (\d+): (.*)", str(error)).groups()
+        rest = re.split("\r\n?|\n", text.removeprefix("\ufeff"))[int(line) - 1][int(column) - 1 :]
+        assert not problem.startswith("unknown") or problem.startswith(f"unknown symbol {rest[0]!r}")
         return
     lines = text.removeprefix("\ufeff").split()
     assert tiles.T[: len(lines)][::-1].tolist() == [[SYMBOLS[symbol] for symbol in line] for line in lines]

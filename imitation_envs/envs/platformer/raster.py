@@ -34,6 +34,14 @@ def frames(state: np.ndarray, height: int, width: int, scale: int) -> np.ndarray
 
 
 @part
+def camera(row: Any, height: int, width: int, scale: int) -> tuple[int, int]:
+    """The level's pixel at the image's top left corner; x counts from the left, y from the level's floor."""
+    body = row.bodies[0]
+    left = max(min(math.floor(body.x * scale) - width // 4, row.columns * scale - width), 0)
+    return left, max(min(math.floor((body.y + 4) * scale), ROWS * scale), height)
+
+
+@part
 def _stamp(image: np.ndarray, sprites: np.ndarray, sprite: int, left: int, top: int, mirrored: bool) -> None:
     scale = sprites.shape[1]
     for y in range(max(top, 0), min(top + scale, image.shape[0])):
@@ -82,9 +90,7 @@ def _render(state: np.ndarray, backdrop: np.ndarray, sprites: np.ndarray, out: n
     for i in range(count):
         row, image = state[i], out[i]
         body = row.bodies[0]
-        # The level's pixel at the image's top left corner; x counts from the left, y from the level's floor.
-        left = max(min(math.floor(body.x * scale) - width // 4, row.columns * scale - width), 0)
-        top = max(min(math.floor((body.y + 4) * scale), ROWS * scale), height)
+        left, top = camera(row, height, width, scale)
         lines = backdrop.reshape(len(backdrop), -1)
         _paint_backdrop(image.reshape(height, -1), lines, left // 4 * 3, len(backdrop) - top)
         for column in range(left // scale, (left + width - 1) // scale + 1):

@@ -21,6 +21,7 @@ SYMBOLS = {
     "P": rules.START,
     "G": rules.GOAL,
 }
+_FILE_HINT = "read a file with Path.read_text()"
 
 Place = tuple[int, int]  # line and column in the text as given, from 1
 
@@ -57,7 +58,7 @@ def _check_actors(tiles: np.ndarray, places: np.ndarray, end: Place) -> None:
 def read_level(text: str) -> np.ndarray:
     """The level's cells as (columns, ROWS), counted from the bottom left."""
     if not isinstance(text, str):
-        raise TypeError(f"level must be the level's text, not {text!r}; read a file with Path.read_text()")
+        raise TypeError(f"level must be the level's text, not a {type(text).__name__}; {_FILE_HINT}")
     if len(text) > MAX_CHARACTERS:
         raise ValueError(f"level has {len(text):,} characters; the limit is {MAX_CHARACTERS:,}")
     rows = _rows(text)
@@ -71,7 +72,8 @@ def read_level(text: str) -> np.ndarray:
     for y, ((line, first), symbols) in zip(reversed(range(len(rows))), rows):
         for x, symbol in enumerate(symbols[: len(tiles)]):
             if symbol not in SYMBOLS:
-                raise _refusal((line, first + x), f"unknown symbol {symbol!r}; use one of {' '.join(SYMBOLS)}")
+                mend = f"use one of {' '.join(SYMBOLS)}, with '.' for air" + f", or {_FILE_HINT}" * (len(rows) == 1)
+                raise _refusal((line, first + x), f"unknown symbol {symbol!r}; {mend}")
             tiles[x, y], places[x, y] = SYMBOLS[symbol], (line, first + x)
         if width > MAX_COLUMNS:
             raise _refusal((line, first + MAX_COLUMNS), f"a level has at most {MAX_COLUMNS} columns")
