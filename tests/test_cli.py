@@ -131,8 +131,8 @@ def test_train_evaluate_and_watch_each_env(run, env):
         assert gif.size == (160, 100) and gif.n_frames > 1
 
 
-def test_the_defaults_learn_and_the_printed_command_works_in_a_new_process(capfd):
-    assert main(["train", "kart", "--rounds", "3", "--out", "my run"]) == 0
+def test_the_kart_is_learnt_from_pixels_and_the_printed_command_works_in_a_new_process(capfd):
+    assert main(["train", "kart", "obs_type=pixels", "obs_size=19,25", "--rounds", "3", "--out", "my run"]) == 0
     out = capfd.readouterr().out
     assert "mean return" in out
     command = out.splitlines()[-1].removeprefix("See it: imitation-envs watch")

@@ -153,6 +153,13 @@ def test_with_no_rule_no_key_is_a_label_too_and_action_wrappers_are_undone(scrip
     assert env.dataset.expert_actions.ravel() == pytest.approx([5, 10, 5, 0, 10, 0])
 
 
+def test_it_answers_in_a_loop_with_no_wrapper(script):
+    script({1: "Left"})
+    env, expert = gym.make(KART, render_mode="rgb_array"), KeyboardExpert(fps=1000)
+    obs, _ = env.reset(seed=0)
+    assert [expert.act(obs, env.unwrapped) for _ in range(3)] == [None, [-1], None]
+
+
 def test_keys_reach_us_from_the_window_of_another_env(person):
     env = gym.make("CartPole-v1", render_mode="human")
     env = DAggerWrapper(env, KeyboardExpert({"a": 0, "Shift+A": 1}, fps=1000), query=Intervention())

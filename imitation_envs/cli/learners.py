@@ -49,7 +49,7 @@ def _estimator(name: str, env: gym.Env) -> Any:
         training = {"batch_size": 128, "learning_rate_init": 3e-3, "max_iter": 60, "n_iter_no_change": 5}
         model = network(hidden_layer_sizes=(width, width), **training)
     elif continuous:
-        model = linear_model.Ridge(solver="lsqr" if wide else "auto")
+        model = linear_model.Ridge(solver="lsqr", max_iter=30, copy_X=False) if wide else linear_model.Ridge()
     elif wide:
         model = linear_model.SGDClassifier(max_iter=5, tol=None, learning_rate="constant", eta0=0.01, average=True)
     else:

@@ -79,6 +79,7 @@ def _print_table(table: Table) -> None:
 
 def cell(value: Any) -> str:
     if isinstance(value, float | np.floating):
+        value = float(value)
         return "-" if math.isnan(value) else f"{value:,.0f}" if abs(value) >= 1000 else f"{round(value, 9):.4g}"
     return f"{value:,}" if isinstance(value, int) else str(value)
 

@@ -119,7 +119,7 @@ def _nobody(obs: Any) -> None:
 def _folder(
     out: Path | None, words: list[str], fixed: dict[str, Any], code: Any, rounds: int | None, max_labels: int | None
 ) -> RunFolder:
-    """An expert or env whose code has changed, or a shorter run than the one in the folder, gets a folder of its own."""
+    """A changed expert or env, or a shorter run than the one in the folder, gets a folder of its own."""
     folder = RunFolder(out, fixed) if out else RunFolder.named(words, fixed, code)
     if not folder.has_passed(rounds, max_labels):
         return folder

@@ -38,7 +38,7 @@ def recording(path: Path, fps: float, width: int | None = None) -> Iterator[Call
 
     is_gif = path.suffix.lower() == ".gif"
     stride = _stride(fps) if is_gif else 1
-    settings = {"fps": fps / stride, "quality": None, "macro_block_size": 1, "ffmpeg_log_level": "error"}
+    settings: Any = {"fps": fps / stride, "quality": None, "macro_block_size": 1, "ffmpeg_log_level": "error"}
     settings |= {"codec": "gif", "pix_fmt_out": "pal8"} if is_gif else {"codec": "libx264"}
     settings["output_params"] = ["-vf", f"scale={width or 'iw'}:-1:flags=area,{_PALETTE if is_gif else _EVEN_SIDES}"]
     with replacing(path) as file, tempfile.TemporaryDirectory() as folder, contextlib.ExitStack() as writing:

@@ -142,6 +142,8 @@ def _paint() -> None:
 
 def _listen() -> None:
     pygame.display.init()
+    if pygame.display.get_surface() is None:  # another env has closed it, and no key will be heard to come up
+        _state.held.clear()
     for event in pygame.event.get():
         if event.type == pygame.QUIT or (event.type == pygame.KEYDOWN and event.key == pygame.K_ESCAPE):
             close()
