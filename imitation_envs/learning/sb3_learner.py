@@ -12,6 +12,7 @@ from stable_baselines3.common.logger import Logger
 from stable_baselines3.common.utils import configure_logger
 from torch import nn
 from torch.nn import functional
+from torch.optim.adamw import adamw
 
 from imitation_envs.common.actions import Actions
 from imitation_envs.common.normalizer import Normalizer
@@ -22,6 +23,7 @@ from imitation_envs.learning.policy import NetworkPolicy, Policy
 from imitation_envs.learning.sb3_actor import Actor, Inputs, TorchPolicy
 from imitation_envs.learning.sb3_scales import BLOCK, Scales
 
+_ADAM = {"beta1": 0.9, "beta2": 0.99, "eps": 1e-8, "amsgrad": False, "maximize": False, "fused": True}
 _NOISE = 0.1  # a cloned stochastic policy's deviation, as a share of half the action range
 
 
@@ -104,7 +106,7 @@ class SB3Learner(Learner):
                 actor.train()
                 self._descend(examples, inputs, scales, actions, np.random.default_rng(seed))
             finally:
-                actor.eval().zero_grad()
+                actor.eval()
                 scales.leave()
         self._finish(actions)
         return self.snapshot(examples.observation_space, examples.action_space)
@@ -132,22 +134,23 @@ class SB3Learner(Learner):
         actor, size, device = self._actor, self.batch_size, self.model.device
         steps = max(self.min_steps, math.ceil(self.epochs * examples.new / size))
         trainable = [parameter for parameter in actor.parameters() if parameter.requires_grad]
-        optimizer = torch.optim.AdamW(trainable, betas=(0.9, 0.99), weight_decay=self.weight_decay, fused=True)
+        # Adam's function, since on a small network its class takes a quarter of the time.
+        means, squares = ([torch.zeros_like(parameter) for parameter in trainable] for _ in range(2))
+        counts = [torch.zeros((), device=device) for _ in trainable]
+        settings: Any = _ADAM | {"weight_decay": self.weight_decay}
         width = spaces.flatdim(examples.observation_space)
         per_block = 1 if actor.convolves() else max(1, BLOCK // (width * size))
         for block in range(0, steps, per_block):
             index = rng.integers(len(examples), size=size * min(per_block, steps - block))
             features = scales.standardise(actor.extractor(inputs(examples.observations(index), device)))
             targets = torch.tensor(scales.targets(examples.actions(index)), device=device)
-            weights = torch.tensor(examples.weights(index) / scales.mean_weight, device=device)
+            weights = torch.tensor(examples.weights(index) / scales.mean_weight / size, device=device)
             batches = zip(features.split(size), targets.split(size), weights.split(size))
             for step, (batch, target, weight) in enumerate(batches, block):
-                warm_up = min(1, (step + 1) / 5)
-                optimizer.param_groups[0]["lr"] = self.learning_rate * warm_up * (1 - step / steps)
-                loss = _losses(actor.head(batch), target, actions) @ weight / size
-                optimizer.zero_grad()
-                loss.backward()
-                optimizer.step()
+                rate = self.learning_rate * min(1, (step + 1) / 5) * (1 - step / steps)
+                losses = _losses(actor.head(batch), target, actions)
+                slopes = torch.autograd.grad(losses, trainable, weight, materialize_grads=True)
+                adamw(trainable, [one.contiguous() for one in slopes], means, squares, [], counts, lr=rate, **settings)
 
     def adopt(self, policy: Policy) -> None:
         self._untrained = False

@@ -1,6 +1,9 @@
 """Fitting scikit-learn estimators, or anything with `fit` and `predict`."""
 
+import contextlib
 import copy
+import warnings
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -116,6 +119,20 @@ def _compressed(blocks: Any, width: int, dtype: Any) -> Any:
     return scipy.sparse.csr_matrix(parts, (len(starts) - 1, width))
 
 
+@contextlib.contextmanager
+def _interruptible() -> Iterator[None]:
+    """scikit-learn's networks turn Ctrl-C into a warning and a half-fitted model. Turn it back."""
+    with warnings.catch_warnings():
+        warnings.filterwarnings("error", "Training interrupted by user")
+        try:
+            yield
+        except UserWarning as warning:
+            if isinstance(warning.__context__, KeyboardInterrupt):
+                raise warning.__context__ from None
+            raise
+
+
+@_interruptible()
 def _fit(estimator: Any, inputs: Any, targets: np.ndarray, weights: np.ndarray, seed: int, classes: bool) -> Any:
     rows, extra = None, {}
     if (weights != 1).any():
@@ -140,6 +157,7 @@ def _fit(estimator: Any, inputs: Any, targets: np.ndarray, weights: np.ndarray, 
     return getattr(estimator, "best_estimator_", estimator)
 
 
+@_interruptible()
 def _update(estimator: Any, inputs: Any, targets: np.ndarray, weights: np.ndarray, choices: Any) -> Any:
     extra = {} if choices is None else {"classes": choices}
     if (weights != 1).any():
