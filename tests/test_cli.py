@@ -191,6 +191,8 @@ def test_a_named_folder_is_never_taken_over(run, refusal):
     result = run(f"train {CART} {SMALL} --out here")
     assert "--learner is 'linear', not 'mlp'" in refusal(f"train {CART} {SMALL} --out here --learner mlp")
     assert "already past" in refusal(f"train {CART} {SMALL} --out here --rounds 1")
+    Path("here/run.json").write_text('{"settings": {}, "history": 3}')
+    assert "damaged" in refusal(f"train {CART} {SMALL} --out here")
     Path("here/run.json").unlink()
     assert "did not write" in refusal(f"train {CART} {SMALL} --out here")
     assert len(labels_of(result)) == 120
@@ -207,6 +209,21 @@ def test_a_stopped_run_says_where_its_labels_are_and_goes_on(run, refusal, stop)
     assert "runs/CartPole-v1-dagger-linear-" in refusal(f"train {CART} {SMALL}").replace(os.sep, "/")
     assert run(f"train {CART} {SMALL}")["labels"] == 120
     assert mine.calls == 121
+
+
+def test_ctrl_c_in_a_fit_stops_the_run(run, monkeypatch):
+    """scikit-learn's networks catch it, and would have the run go on with a half-fitted policy."""
+    from sklearn.neural_network import MLPClassifier
+
+    def interrupt(*arguments):
+        raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch:
+        patch.setattr(MLPClassifier, "_backprop", interrupt)
+        assert main(shlex.split(f"train tightrope {SMALL} --out stopped")) == 130
+    resumed, unbroken = (run(f"train tightrope {SMALL} --out {name}") for name in ("stopped", "unbroken"))
+    assert [record["loss"] for record in resumed["history"]] == [record["loss"] for record in unbroken["history"]]
+    assert np.array_equal(labels_of(resumed).executed_actions, labels_of(unbroken).executed_actions)
 
 
 def test_a_killed_run_goes_on(run):

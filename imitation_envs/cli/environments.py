@@ -47,7 +47,7 @@ class EnvChoice:
 
     def held_out(self) -> "EnvChoice":
         """The same env on its test split, if it is one of ours and has one."""
-        if not self.id.startswith("imitation_envs/") or self.settings.get("split", "train") != "train":
+        if not self.is_ours or self.settings.get("split", "train") != "train":
             return self
         with self.make() as env:
             game = pkgutil.resolve_name(env.spec.kwargs["game"])
@@ -55,6 +55,10 @@ class EnvChoice:
             return self
         typed = [word for word in self.typed if not word.startswith("split=")]
         return EnvChoice(self.id, self.settings | {"split": "test"}, (*typed, "split=test"))
+
+    @property
+    def is_ours(self) -> bool:
+        return self.id.rpartition(":")[2].startswith("imitation_envs/")
 
     @property
     def name(self) -> str:
@@ -66,7 +70,7 @@ class EnvChoice:
             if num_envs == 1:
                 return gym.make(self.id, **self.settings, **more)
             # Other people's native vector envs may take other arguments, or play by other rules.
-            mode = None if self.id.startswith("imitation_envs/") else "sync"
+            mode = None if self.is_ours else "sync"
             return gym.make_vec(self.id, num_envs, mode, **self.settings, **more)
         except (gym.error.NameNotFound, gym.error.NamespaceNotFound) as error:
             raise ValueError(f"{error} Ours are {', '.join(our_envs())}; name your own as module:id") from error

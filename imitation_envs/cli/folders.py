@@ -21,6 +21,14 @@ def digest(value: Any) -> str:
     return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:8]
 
 
+def _read_record(path: Path) -> dict[str, Any]:
+    with contextlib.suppress(ValueError):
+        match record := json.loads(path.read_bytes()):
+            case {"settings": dict(), "history": [] | [*_, {"round": int(), "labels": int()}]}:
+                return record
+    raise ValueError(f"{path} is damaged, or another program's: choose another --out")
+
+
 class RunFolder:
     """`settings` are the arguments that may not change within a run, under the names that they are typed by."""
 
@@ -29,10 +37,7 @@ class RunFolder:
         self.record: dict[str, Any] = {"settings": {name: repr(value) for name, value in settings.items()}}
         self.stored: dict[str, Any] = {}
         if (path / _RECORD).is_file():
-            with contextlib.suppress(ValueError):
-                self.stored = json.loads((path / _RECORD).read_bytes())
-            if not (isinstance(self.stored, dict) and isinstance(self.stored.get("settings"), dict)):
-                raise ValueError(f"{path / _RECORD} is damaged, or another program's: choose another --out")
+            self.stored = _read_record(path / _RECORD)
 
     @classmethod
     def named(cls, words: list[str], settings: dict[str, Any], *also: Any) -> "RunFolder":
@@ -48,7 +53,7 @@ class RunFolder:
     def write(self, **entries: Any) -> None:
         self.record |= entries
         with replacing(self.path / _RECORD) as file:
-            file.write(as_json_text(self.stored | self.record).encode())
+            file.write(as_json_text({"history": []} | self.stored | self.record).encode())
 
     @contextlib.contextmanager
     def opened(self, dataset: Any) -> Iterator[None]:

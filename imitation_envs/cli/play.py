@@ -118,9 +118,8 @@ def play(
         env = DAggerWrapper(stage, person, query=Intervention(), dataset=dataset)
         fixed = choice.described() | {"--expert": "keyboard", "--learner": learner, "--demonstrations": recordings}
         fixed |= {"--steps-per-round": steps_per_round, "--seed": seed}
-        folder = (
-            RunFolder(out, fixed) if out else RunFolder.named([choice.name, "play", *filter(None, [learner])], fixed)
-        )
+        words = [choice.name, "play", *filter(None, [learner])]
+        folder = RunFolder(out, fixed) if out else RunFolder.named(words, fixed)
         how: Any = {"rounds": sys.maxsize, "steps_per_round": steps_per_round, "seed": seed, "eval_episodes": 0}
         loop = Loop(env, model, how | {"checkpoint": folder.checkpoint, "progress": False})
         with folder.opened(env.dataset):

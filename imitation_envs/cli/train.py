@@ -59,8 +59,8 @@ def train(
     options.check_choice("--engine", engine, ("local", "ray"))
     if fine_tune and (learner not in learners.SB3 or algorithm in _COMPOSITE):
         raise ValueError(f"--fine-tune needs one SB3 model: --learner ppo or the like, and no {', '.join(_COMPOSITE)}")
-    if rounds == 0 and not demonstrations:
-        raise ValueError("--rounds 0 fits --demonstrations, and there are none")
+    if rounds == 0 and (not demonstrations or algorithm in _COMPOSITE):
+        raise ValueError(f"--rounds 0 fits one model to --demonstrations: give those, and no {', '.join(_COMPOSITE)}")
     with reporting(as_json) as result, choice.make() as plain:
         learner = learner or learners.default_learner(plain)
         dataset, recordings = sources.load_demonstrations(demonstrations, plain)
