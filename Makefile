@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(abspath $(VENV))/bin
 
-.PHONY: demo test lint format
+.PHONY: demo test lint format bench
 
 demo: $(VENV)/.core
 	$(BIN)/imitation-envs demo
@@ -21,6 +21,10 @@ lint: $(VENV)/.dev
 format: $(VENV)/.dev
 	$(BIN)/ruff check --fix .
 	$(BIN)/ruff format .
+
+# Name some tables to measure only those, as in: make bench TABLES="envs wrappers"
+bench: $(VENV)/.dev
+	$(BIN)/python benchmarks/run.py $(TABLES)
 
 $(VENV)/pyvenv.cfg:
 	$(PYTHON) -m venv $(VENV)

@@ -13,7 +13,7 @@ from sklearn.naive_bayes import GaussianNB
 from imitation_envs import Dataset, load_policy
 from imitation_envs.common.observations import split
 from imitation_envs.learning.files.archive import VERSION
-from imitation_envs.learning.files.formulas import Formula
+from imitation_envs.learning.formulas import Formula
 
 DATA = Path(__file__).parent / "data"
 POLICIES = sorted(DATA.glob("files-*/*.policy"))

@@ -10,7 +10,12 @@ import numpy as np
 import pytest
 import torch
 from gymnasium import spaces
-from sklearn.ensemble import HistGradientBoostingClassifier, RandomForestClassifier
+from sklearn.ensemble import (
+    ExtraTreesRegressor,
+    HistGradientBoostingClassifier,
+    HistGradientBoostingRegressor,
+    RandomForestClassifier,
+)
 from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.model_selection import GridSearchCV
 from sklearn.neighbors import KNeighborsClassifier
@@ -135,6 +140,22 @@ def test_training_goes_on_when_a_second_class_comes_late(estimator):
     (fitted,) = run.policy.estimators
     assert fitted.classes_.tolist() == [0, 1]
     assert np.array_equal(run.policy.predict(env.dataset.observations)[0], fitted.predict(env.dataset.observations))
+
+
+@pytest.mark.parametrize(
+    "name, estimator",
+    [
+        ("Acrobot-v1", RandomForestClassifier(10)),
+        ("CartPole-v1", HistGradientBoostingClassifier(max_iter=10)),
+        ("Pendulum-v1", ExtraTreesRegressor(10)),
+        ("Pendulum-v1", HistGradientBoostingRegressor(max_iter=10)),
+    ],
+)
+def test_an_ensemble_acts_on_one_observation_as_its_own_predict_does(name, estimator):
+    env = DAggerWrapper(gym.make(name), classic.EXPERTS[name])
+    policy = env.learn(estimator, rounds=1, steps_per_round=300, beta=0.5, seed=0, eval_episodes=0).policy
+    observations = np.random.default_rng(0).permuted(env.dataset.observations, axis=0)
+    assert np.allclose(np.ravel([policy(obs) for obs in observations]), policy.estimators[0].predict(observations))
 
 
 def test_a_learner_that_cannot_fit_the_env_is_refused_before_any_label():

@@ -60,7 +60,7 @@ class Loop:
         self.first_row = self.dataset.steps.size
         self.mid_round = False  # True if it was begun before a resume
         self._logged = 0
-        self._save: Callable[[], None] = lambda: None
+        self.save: Callable[[], None] = lambda: None  # to the checkpoint, if there is one
 
     def collect(
         self, policy: Policy | None, beta: float, rule: Rule | None = None, *, labels_within: int | None = None
@@ -87,7 +87,7 @@ class Loop:
         complete = False
         while not complete:
             complete = collector.advance()
-            self._save()
+            self.save()
             self._show(self.number + collector.total().share_of(plan), f"{len(self.dataset):,} labels")
 
     def earlier(self) -> Examples:
@@ -154,7 +154,7 @@ class Loop:
 
             checkpoint = Checkpoint(self, options["checkpoint"], play_round)
             stack.enter_context(checkpoint.opened())
-            self._save = checkpoint.save
+            self.save = checkpoint.save
         self._show = stack.enter_context(progress_bar(options.get("progress"), self.rounds))
 
     def _play(self, play_round: PlayRound) -> None:
@@ -188,7 +188,7 @@ class Loop:
 
     def _publish(self) -> None:
         """Save the run, and report the rounds whose records are complete."""
-        self._save()
+        self.save()
         for record in self.history[self._logged : len(self.history) - len(self.validation.waiting)]:
             self.learner.log(record)
             self._logged += 1

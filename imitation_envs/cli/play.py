@@ -79,7 +79,7 @@ def _play_round(loop: Loop) -> Any:
     """The person plays alone until there is a policy, and from then on takes over at will."""
     stage = loop.stepper.env
     stage.has_learner = loop.labeller.teacher.may_abstain = loop.policy is not None
-    loop.collect(loop.policy, 0 if loop.policy else 1, _SaveWhenIdle(stage, loop._save))
+    loop.collect(loop.policy, 0 if loop.policy else 1, _SaveWhenIdle(stage, loop.save))
     if isinstance(loop.learner, _Recording):
         return None
     if len(loop.dataset) > loop.fitted:

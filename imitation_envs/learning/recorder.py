@@ -99,7 +99,11 @@ class Recorder:
         ended = live & (terminated | truncated)
         at = np.flatnonzero(ended)
         ending = np.flatnonzero(ended.reshape(-1, slots).any(1))
-        ends = {"row": dataset.steps.size + keep.searchsorted(at), "terminated": terminated[at], "truncated": truncated[at]}
+        ends = {
+            "row": dataset.steps.size + keep.searchsorted(at),
+            "terminated": terminated[at],
+            "truncated": truncated[at],
+        }
         if len(at):
             outcomes = self._observations([steps[index].outcome for index in ending])
             ends |= dataset.codec.pack(take(outcomes, np.flatnonzero(ended.reshape(-1, slots)[ending])))

@@ -17,10 +17,11 @@ from sklearn.utils.validation import has_fit_parameter
 
 from imitation_envs.common.actions import Actions
 from imitation_envs.common.observations import Features, leaves
+from imitation_envs.learning.estimators import classifies, final_step, regresses
 from imitation_envs.learning.examples import Examples
 from imitation_envs.learning.learner import Learner
 from imitation_envs.learning.policy import Policy
-from imitation_envs.learning.sklearn_policy import EstimatorPolicy, classifies, final_step, regresses
+from imitation_envs.learning.sklearn_policy import EstimatorPolicy
 
 _BLOCK = 1 << 22  # numbers that are unpacked at a time
 _SPARSE_WIDTH, _SPARSE_DENSITY = 1000, 0.1  # bits in a row, and the share of them that are set

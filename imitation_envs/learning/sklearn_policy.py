@@ -1,38 +1,18 @@
-"""Fitted scikit-learn estimators as a policy. Linear models and MLPs run as plain NumPy."""
+"""Fitted scikit-learn estimators as a policy. Linear models, MLPs and ensembles of trees run as plain NumPy."""
 
+import functools
 from typing import Any
 
 import numpy as np
 import scipy.sparse
-from sklearn import linear_model, svm
-from sklearn.base import BaseEstimator, is_classifier, is_regressor
-from sklearn.neural_network import MLPClassifier, MLPRegressor
-from sklearn.pipeline import Pipeline
-from sklearn.preprocessing import StandardScaler
 
 from imitation_envs.common.actions import Actions
 from imitation_envs.common.observations import Features
+from imitation_envs.learning.estimators import layers_of
 from imitation_envs.learning.policy import Layer, Policy, forward
 
 _NEVER = -1e30  # the score of an action that was in no label
-_LINEAR = (
-    *(linear_model.LinearRegression, linear_model.Ridge, linear_model.RidgeCV, linear_model.Lasso),
-    *(linear_model.ElasticNet, linear_model.HuberRegressor, linear_model.SGDRegressor, svm.LinearSVR),
-    *(linear_model.LogisticRegression, linear_model.LogisticRegressionCV, linear_model.RidgeClassifier),
-    *(linear_model.RidgeClassifierCV, linear_model.SGDClassifier, linear_model.Perceptron, svm.LinearSVC),
-)
-
-
-def regresses(estimator: Any) -> bool:
-    return isinstance(estimator, BaseEstimator) and is_regressor(estimator)
-
-
-def classifies(estimator: Any) -> bool:
-    return isinstance(estimator, BaseEstimator) and is_classifier(estimator)
-
-
-def final_step(estimator: Any) -> Any:
-    return final_step(estimator.steps[-1][1]) if isinstance(estimator, Pipeline) else estimator
+_FEW_ROWS = 8
 
 
 class EstimatorPolicy(Policy):
@@ -56,9 +36,16 @@ class EstimatorPolicy(Policy):
         inputs = self._features(observations)
         return scipy.sparse.csr_matrix(inputs) if self.sparse else inputs
 
+    @functools.cached_property
+    def _quick(self) -> list[Any]:
+        from imitation_envs.learning.estimator_formulas import quick_on_few_rows
+
+        return list(map(quick_on_few_rows, self.estimators))
+
     def _predict(self, inputs: Any) -> np.ndarray:
         rows = inputs.shape[0]
-        columns = [np.full(rows, one) if np.isscalar(one) else one.predict(inputs) for one in self.estimators]
+        models = self._quick if rows <= _FEW_ROWS else self.estimators
+        columns = [np.full(rows, one) if np.isscalar(one) else one.predict(inputs) for one in models]
         return np.hstack([np.reshape(column, (rows, -1)) for column in columns])
 
     def act(self, observations: Any) -> np.ndarray:
@@ -97,27 +84,6 @@ def _scatter(classifier: Any, outputs: int, entry: int, actions: Actions) -> tup
     weights[np.arange(outputs), classes[-outputs:]] = 1  # one output for two classes scores the second
     bias[classes] = 0
     return (weights[:, 1:] - weights[:, :1], bias[1:] - bias[:1]) if actions.binary else (weights, bias)
-
-
-def layers_of(estimator: Any, inputs: int) -> list[Layer] | None:
-    if np.isscalar(estimator):
-        return [(np.zeros((inputs, 1), np.float32), np.full(1, estimator, np.float32), "identity")]
-    if type(estimator) in _LINEAR:
-        weights = np.atleast_2d(estimator.coef_).T
-        return [(weights, np.broadcast_to(estimator.intercept_, weights.shape[1]), "identity")]
-    if type(estimator) in (MLPClassifier, MLPRegressor) and estimator.out_activation_ != "exp":
-        activations = [estimator.activation] * (len(estimator.coefs_) - 1) + ["identity"]
-        return list(zip(estimator.coefs_, estimator.intercepts_, activations))
-    if type(estimator) is Pipeline and len(estimator) == 2 and type(scaler := estimator[0]) is StandardScaler:
-        layers = layers_of(estimator[1], inputs)
-        if layers:
-            weights, bias, activation = layers[0]
-            weights = weights / scaler.scale_[:, None] if scaler.with_std else weights
-            return [
-                (weights, bias - scaler.mean_ @ weights if scaler.with_mean else bias, activation),
-                *layers[1:],
-            ]
-    return None
 
 
 def _as_network(estimators: list[Any], inputs: int, actions: Actions, scored: bool) -> list[Layer] | None:

@@ -12,9 +12,9 @@ from sklearn.exceptions import InconsistentVersionWarning
 
 from imitation_envs.common.actions import Actions
 from imitation_envs.common.observations import join, leaves
+from imitation_envs.learning.estimator_formulas import stages_of
 from imitation_envs.learning.files.estimator_checks import check_estimators
-from imitation_envs.learning.files.estimator_formulas import stages_of
-from imitation_envs.learning.files.formulas import Formula
+from imitation_envs.learning.formulas import Formula
 from imitation_envs.learning.sklearn_policy import EstimatorPolicy
 
 _MOST_TRIALS, _LEAST_TRIALS, _TRIAL_NUMBERS = 32, 4, 1 << 14

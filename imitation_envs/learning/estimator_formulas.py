@@ -1,5 +1,6 @@
 """The formula of each of scikit-learn's common estimators."""
 
+import contextlib
 import itertools
 from typing import Any
 
@@ -8,8 +9,8 @@ import scipy.sparse
 from sklearn import decomposition, ensemble, impute, multiclass, neighbors, preprocessing, svm, tree
 from sklearn.pipeline import Pipeline
 
-from imitation_envs.learning.files.formulas import Formula, Stages, run
-from imitation_envs.learning.sklearn_policy import classifies, final_step, layers_of
+from imitation_envs.learning.estimators import classifies, final_step, layers_of
+from imitation_envs.learning.formulas import Formula, Stages, run
 
 _SCALERS = (
     *(preprocessing.StandardScaler, preprocessing.MinMaxScaler),
@@ -36,6 +37,14 @@ def stages_of(estimator: Any) -> Stages:
     if getattr(last, "out_activation_", None) == "logistic" and last.n_outputs_ > 1:  # an output for each button
         return [*_outputs(estimator), ["signs", np.arange(2)]]
     return [*_outputs(estimator), ["largest", estimator.classes_]]
+
+
+def quick_on_few_rows(estimator: Any) -> Any:
+    """An ensemble's formula walks all its trees at once, where scikit-learn makes a call for each."""
+    if type(estimator) in _FORESTS + _HISTOGRAMS:
+        with contextlib.suppress(NotImplementedError):
+            return Formula(stages_of(estimator))
+    return estimator
 
 
 def _outputs(one: Any) -> Stages:
