@@ -24,8 +24,10 @@ def teacher_for(expert: Any, stepper: Stepper) -> Teacher:
         return (OracleTeacher if native or isinstance(stepper.env, gym.Env) else SeatedTeacher)(expert, stepper)
     if isinstance(expert, privileged):
         return (NativeTeacher if native else SeatedTeacher)(expert, stepper)
+    if isinstance(expert, KeyboardExpert):
+        return KeyboardTeacher(expert, stepper)
     if isinstance(expert, Expert):
-        return (KeyboardTeacher if isinstance(expert, KeyboardExpert) else SeatedTeacher)(expert, stepper)
+        return SeatedTeacher(expert, stepper)
     if isinstance(expert, batched):
         return BatchTeacher(expert, stepper)
     if hasattr(expert, "decide") and hasattr(expert, "observation_space"):

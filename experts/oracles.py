@@ -2,7 +2,7 @@
 
 import inspect
 import pkgutil
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -21,7 +21,7 @@ def oracle_of(stepper: Stepper, skill: float = 1.0) -> Any:
         return oracle() if inspect.isclass(oracle) else oracle
     if not inspect.isclass(oracle) or "skill" not in inspect.signature(oracle).parameters:
         raise ValueError(f"the oracle {entry_point} has no skill setting, so skill must be 1, not {skill!r}")
-    return oracle(skill=skill)
+    return cast(Any, oracle)(skill=skill)
 
 
 class EnvExpert:

@@ -99,7 +99,8 @@ class Checkpoint:
             self._policies.prune()
 
     def _resume(self) -> None:
-        loop, stored, history = self._loop, None, {}
+        loop, stored = self._loop, None
+        history: dict[int, dict[str, Any]] = {}
         for number in range(count_parts(self._folder)):
             stored, part = read_part(self._folder, number, stored)
             manifest, arrays = part

@@ -1,6 +1,7 @@
 """The two places where a worker can live: a local process, or a Ray actor."""
 
 import contextlib
+import logging
 import os
 import signal
 import threading
@@ -99,7 +100,7 @@ def _connected_ray() -> Any:
             ray.init()
         else:
             with private_ray():
-                ray.init("local", include_dashboard=False, logging_level="warning")
+                ray.init("local", include_dashboard=False, logging_level=logging.WARNING)
     return ray
 
 

@@ -40,7 +40,7 @@ class _Game:
         self._layers[-1].set_state(np.array(state).view(self._layers[-1].state.dtype))
         for layer in self._layers:
             if isinstance(layer, gym.wrappers.TimeLimit):
-                layer._elapsed_steps = steps
+                vars(layer)["_elapsed_steps"] = steps
 
 
 class Positions:

@@ -4,7 +4,6 @@ They all play the same number of batch steps, and report. Their rows are merged 
 dataset does not depend on how often they report. A job's rows count once its result is here; a lost job is sent again.
 """
 
-import dataclasses
 import math
 import time
 import types
@@ -46,10 +45,9 @@ class WorkerCollector(Collector):
 
     def begin(self, plan: Plan) -> None:
         self.plan, count = plan, len(self.tallies)
+        totals = plan.steps, plan.labels, plan.budget
         self._shares = [
-            dataclasses.replace(
-                plan, **{name: _share(getattr(plan, name), index, count) for name in ("steps", "labels", "budget")}
-            )
+            Plan(plan.policy, plan.beta, plan.rules, *(_share(total, index, count) for total in totals))
             for index in range(count)
         ]
         self._pickled = [cloudpickle.dumps(share) + uuid.uuid4().bytes for share in self._shares]

@@ -8,6 +8,12 @@ import numpy as np
 from imitation_envs.common.observations import join, leaves, split
 
 
+def running_statistics(vec_normalize: Any, space: Any) -> list[Any]:
+    """A `VecNormalize`'s own statistics for each leaf of the space; None for one that it leaves alone."""
+    running = vec_normalize.obs_rms
+    return [running.get(key) for key in space] if isinstance(running, dict) else [running]
+
+
 @dataclass
 class Normalizer:
     """Turns raw observations into what a model saw under `VecNormalize`, and a `VecFrameStack` outside it."""
@@ -20,16 +26,13 @@ class Normalizer:
     def of(cls, vec_normalize: Any, space: Any) -> "Normalizer | None":
         if vec_normalize is None or not vec_normalize.norm_obs:
             return None
-        running = vec_normalize.obs_rms
-        parts = [running.get(key) for key in space] if isinstance(running, dict) else [running]
+        parts = running_statistics(vec_normalize, space)
         statistics = [part and (part.mean.copy(), np.sqrt(part.var + vec_normalize.epsilon)) for part in parts]
         return cls(space, statistics, float(vec_normalize.clip_obs))
 
     def write_to(self, vec_normalize: Any) -> None:
         """Give these statistics to a `VecNormalize` that has others, as a new one has when a run resumes."""
-        running = vec_normalize.obs_rms
-        parts = [running.get(key) for key in self.space] if isinstance(running, dict) else [running]
-        for part, pair in zip(parts, self.statistics):
+        for part, pair in zip(running_statistics(vec_normalize, self.space), self.statistics):
             if pair is not None and not np.array_equal(part.mean, pair[0]):
                 part.mean, part.var = pair[0].copy(), pair[1] ** 2 - vec_normalize.epsilon
                 part.count = max(part.count, 1000)

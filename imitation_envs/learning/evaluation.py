@@ -92,14 +92,11 @@ def play(policy: Any, stepper: Stepper, episodes: Any, seed: int | None, max_ste
                 wrappers.enter_context(labeller.paused())
         for first in range(0, episodes, len(slots)):
             picked: Any = np.minimum(first + slots, episodes - 1)
-            options = {option: picked if len(slots) > 1 else first} if episodes == available else None
+            options: Any = {option: picked if len(slots) > 1 else first} if episodes == available else None
             stepper.reset(seed + first, options)
             playing = first + slots < episodes
-            total, length, last = (
-                np.zeros(len(slots)),
-                np.zeros(len(slots), int),
-                [{} for _ in slots[playing]],
-            )
+            total, length = np.zeros(len(slots)), np.zeros(len(slots), int)
+            last: list[dict[str, Any]] = [{} for _ in slots[playing]]
             for step in range(1, max_steps + 1):
                 actions = blank.copy()
                 teacher.label(playing, actions, np.zeros(len(slots), bool))
@@ -108,7 +105,7 @@ def play(policy: Any, stepper: Stepper, episodes: Any, seed: int | None, max_ste
                 np.add(total, stepper.reward, out=total, where=playing)
                 if stepper.ended is not None or step == max_steps:
                     done = playing if step == max_steps else playing & stepper.ended
-                    for slot in np.flatnonzero(done):
+                    for slot in np.flatnonzero(done).tolist():
                         length[slot], last[slot] = step, stepper.info(result, slot)
                     if not (playing := playing & ~done).any():
                         break

@@ -75,7 +75,7 @@ class Actor(nn.Module):
             (
                 linear.weight.numpy(force=True).T.copy(),
                 np.zeros(linear.out_features, "f") if linear.bias is None else linear.bias.numpy(force=True).copy(),
-                _ACTIVATIONS.get(type(following.get(linear)), "identity"),  # type: ignore[arg-type]
+                _ACTIVATIONS.get(type(following.get(linear)), "identity"),
             )
             for linear in self.linears
         ]

@@ -15,7 +15,7 @@ from torch.nn import functional
 from torch.optim.adamw import adamw
 
 from imitation_envs.common.actions import Actions
-from imitation_envs.common.normalizer import Normalizer
+from imitation_envs.common.normalizer import Normalizer, running_statistics
 from imitation_envs.common.observations import categories, split
 from imitation_envs.learning.examples import Examples
 from imitation_envs.learning.learner import Learner
@@ -121,19 +121,19 @@ class SB3Learner(Learner):
     def _prime_normalizer(self, examples: Examples) -> None:
         """Give a blank `VecNormalize` its statistics."""
         normalize = self.model.get_vec_normalize_env()
-        if normalize is not None and normalize.norm_obs and _is_blank(normalize):
-            space, running = examples.observation_space, normalize.obs_rms
-            parts = [running.get(key) for key in space] if isinstance(running, dict) else [running]
-            for statistics, part in zip(parts, split(space, examples.observations(examples.sample(10_000)))):
-                if statistics is not None:  # of a frame stack, the newest frame
-                    statistics.update(part[(..., *(slice(-size, None) for size in statistics.mean.shape))])
+        if normalize is None or not normalize.norm_obs:
+            return
+        space, sample = examples.observation_space, examples.observations(examples.sample(10_000))
+        for statistics, part in zip(running_statistics(normalize, space), split(space, sample)):
+            if statistics is not None and statistics.count < 100:  # of a frame stack, the newest frame
+                statistics.update(part[(..., *(slice(-size, None) for size in statistics.mean.shape))])
 
     def _descend(
         self, examples: Examples, inputs: Inputs, scales: Scales, actions: Actions, rng: np.random.Generator
     ) -> None:
         actor, size, device = self._actor, self.batch_size, self.model.device
         steps = max(self.min_steps, math.ceil(self.epochs * examples.new / size))
-        trainable = [parameter for parameter in actor.parameters() if parameter.requires_grad]
+        trainable: Any = [parameter for parameter in actor.parameters() if parameter.requires_grad]
         # Adam's function, since on a small network its class takes a quarter of the time.
         means, squares = ([torch.zeros_like(parameter) for parameter in trainable] for _ in range(2))
         counts = [torch.zeros((), device=device) for _ in trainable]
@@ -191,11 +191,6 @@ class SB3Learner(Learner):
             log_std.bias.fill_(math.log(_NOISE))
         elif log_std is not None and log_std.ndim == 1:  # state-dependent noise is left as the user set it
             log_std.copy_(torch.tensor(np.log(_NOISE * np.maximum(half_range, 1e-6))))
-
-
-def _is_blank(normalize: Any) -> bool:
-    running = normalize.obs_rms
-    return all(part.count < 100 for part in (running.values() if isinstance(running, dict) else [running]))
 
 
 def _losses(outputs: torch.Tensor, targets: torch.Tensor, actions: Actions) -> torch.Tensor:

@@ -34,7 +34,7 @@ class Scales:
             varies = deviation > 1e-4 * mean.abs() + 1e-12
             self._mean = torch.where(raw, mean, 0)
             # On a few inputs, tanh units start out nearly linear, and would take long to learn a sharp edge.
-            gain = max(1, _FEW / len(mean)) if any(isinstance(one, torch.nn.Tanh) for one in actor.head[1:-1]) else 1
+            gain = max(1, _FEW / len(mean)) if any(isinstance(one, torch.nn.Tanh) for one in list(actor.head)[1:-1]) else 1
             self._deviation = torch.where(raw & varies, deviation / gain, 1)
         self._centre, self._spread = np.zeros(1), np.ones(1)
         self._rescales_output = actions.continuous and not actor.squashed
