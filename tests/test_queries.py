@@ -361,7 +361,7 @@ def test_bad_arguments_are_named(build, message):
 def test_dart_adds_gaussian_noise_with_the_covariance_of_held_out_errors():
     rng = np.random.default_rng(0)
     env = DAggerWrapper(Draws(action_space=STEERING), lambda obs: obs + rng.normal() * np.array([0.5, -0.25]))
-    run = dart(env, KNeighborsRegressor(1), rounds=2, steps_per_round=1000, seed=0)  # it makes no training errors
+    run = dart(env, KNeighborsRegressor(1), alpha=1, rounds=2, steps_per_round=1000, seed=0)  # no training errors
     noise = column(env, "executed_action", 0) - column(env, "expert_action", 0)
     assert not noise[:1000].any() and env.dataset.expert_acted.all()
     np.testing.assert_allclose(np.cov(noise[1000:].T), 2 * np.array([[0.25, -0.125], [-0.125, 0.0625]]), rtol=0.25)
@@ -375,7 +375,7 @@ def test_dart_repeats_the_learners_confusions_and_stores_clean_labels(space):
         return [first, 1] if space.shape else first
 
     env = DAggerWrapper(Draws(action_space=space), expert)
-    dart(env, LogisticRegression(), rounds=2, steps_per_round=600, seed=0)
+    dart(env, LogisticRegression(), alpha=1, rounds=2, steps_per_round=600, seed=0)
     np.testing.assert_array_equal(env.dataset.expert_actions, [expert(obs) for obs in env.dataset.observations])
     labels, played = (column(env, name).reshape(600, -1) for name in ("expert_action", "executed_action"))
     assert (played[labels[:, 0] == 5, 0] == 3).mean() > 0.6 and (played[labels[:, 0] == 2, 0] == 2).mean() > 0.9

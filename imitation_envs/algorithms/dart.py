@@ -62,12 +62,13 @@ class _Noise(Rule):
         return low + (edges <= rng.random((*labels.shape, 1)) * edges[..., -1:]).sum(-1)
 
 
-def dart(env: Any, learner: Any, *, alpha: float = 1.0, **options: Unpack[Options]) -> Run:
+def dart(env: Any, learner: Any, *, alpha: float = 2.0, **options: Unpack[Options]) -> Run:
     """For settings where the learner may not drive. Labels are the expert's clean actions; it returns the last fit.
 
     The noise is Gaussian for a Box, and otherwise follows the learner's confusions; `alpha` multiplies its variance,
-    or the odds of a wrong action. The history has its size as `noise`, in the units of `loss`. The learner is
-    validated on the training env only if you pass `eval_episodes`.
+    or the odds of a wrong action. It is over 1 because a learner errs less on the expert's states than on its own.
+    The history has the noise's size as `noise`, in the units of `loss`. The learner is validated on the training env
+    only if you pass `eval_episodes`.
     """
     if not (isinstance(alpha, numbers.Real) and 0 <= alpha < math.inf):
         raise ValueError(f"alpha must be a number, 0 or more, not {alpha!r}")

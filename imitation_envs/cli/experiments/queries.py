@@ -120,7 +120,7 @@ def _row(records: Records, plain: Records, sign: int) -> list[str]:
         return ["not reached", "", "", final]
     shares = labels / _needed(plain, plain, sign, draws)
     low, high = np.quantile(shares[1:], [0.025, 0.975], method="nearest")
-    bounds = f" ({low:.2f} to {'not reached' if high == math.inf else f'{high:.2f}'})" * bool(low < high)
+    bounds = f" ({low:.2f} to {'not reached' if high == math.inf else f'{high:.2f}'})" * (len(scores) > 1)
     return [f"{labels[0]:,.0f}", f"{shares[0]:.2f}{bounds}", f"{steps[0]:,.0f}", final]
 
 
@@ -132,7 +132,7 @@ def report(records: Records, folder: Path) -> list[Table]:
         task, methods = _TASKS[name], grouped(group, "method")
         goal = _by_seed(methods[_PLAIN], "score")[:, -1].mean()
         for method, runs in methods.items():
-            curve(axes, runs, "labels", "score", method, color=_COLOURS[method])
+            curve(axes, runs, "labels", "score", method, color=_COLOURS[method], marker=".", markersize=5)
         axes.axhline(goal, color="black", linestyle=":", linewidth=1, label="DAgger's final score")
         axes.set(xscale="log", xlabel="Expert labels", ylabel=task.caption, title=name)
         axes.set_ylim(bottom=max(axes.get_ylim()[0], -1))
