@@ -120,7 +120,7 @@ def _row(records: Records, plain: Records, sign: int) -> list[str]:
         return ["not reached", "", "", final]
     shares = labels / _needed(plain, plain, sign, draws)
     low, high = np.quantile(shares[1:], [0.025, 0.975], method="nearest")
-    bounds = f" ({low:.2f} to {'not reached' if high == math.inf else f'{high:.2f}'})" * (len(scores) > 1)
+    bounds = f" ({low:.2f} to {'not reached' if high == math.inf else f'{high:.2f}'})" * bool(high - low >= 0.01)
     return [f"{labels[0]:,.0f}", f"{shares[0]:.2f}{bounds}", f"{steps[0]:,.0f}", final]
 
 
