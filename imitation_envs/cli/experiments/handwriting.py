@@ -33,7 +33,8 @@ def jobs(quick: bool, simulated: bool = False) -> list[dict[str, Any]]:
         try:
             gym.make(_OCR)
         except OSError as error:
-            raise OSError(f"{error}\nTo run on {_SIMULATED}, whose writers are simulated, add --simulated") from error
+            offer = f"To run on {_SIMULATED}, whose writers are simulated, add --simulated"
+            raise OSError(f"{error}. {offer}") from error
     rounds, alphas, stronger = (3, [1], _STRONGER[:1]) if quick else (20, [0.1, 0.8, 1], _STRONGER)
     methods: list[dict[str, Any]] = [
         {"method": "Letters alone"},
@@ -139,8 +140,10 @@ def _plot(methods: dict[str, Records], data: str, folder: Path) -> None:
     figure.set_figwidth(7.5)
     last = methods["DAgger"][-1]["round"]
     for name, group in methods.items():
-        if "rounds" in group[0]:
-            curve(axes, group, "round", "test", name, linewidth=2.5 if name == "DAgger" else 1.2)
+        if name == "DAgger":
+            curve(axes, group, "round", "test", name, linewidth=2, color="black")
+        elif "rounds" in group[0]:
+            curve(axes, group, "round", "test", name, linewidth=1.2)
         else:  # it has no rounds of this kind: a level line
             level = [record | {"round": end} for record in group if record["returned"] for end in (1, last)]
             curve(axes, level, "round", "test", name, linestyle="--", linewidth=1.2)

@@ -64,7 +64,7 @@ def _locate() -> Path:
     except (OSError, ValueError, http.client.HTTPException) as error:
         raise OSError(
             f"could not download the OCR letters ({error}). Save {URL} as {cache.abspath / NAME}, or set "
-            f"IMITATION_ENVS_DATA to a folder that holds {NAME}. imitation_envs/Handwriting-v0 needs no file."
+            f"IMITATION_ENVS_DATA to a folder that holds {NAME}. imitation_envs/Handwriting-v0 needs no file"
         ) from error
 
 
