@@ -39,14 +39,14 @@ class SB3Teacher(BatchTeacher):
         super().__init__(expert, stepper)
         self._normalizer = Normalizer.of(_trained_under(expert, stepper), stepper.observation_space)
         policy = getattr(expert, "policy", expert)
-        self._recurrent = hasattr(policy, "lstm_actor")
+        self.remembers = hasattr(policy, "lstm_actor")
         self._memory: Any = None
         self._masks = None
         if "Maskable" in type(policy).__name__:
             self._masks = Residents(stepper.env, lambda env: env.get_wrapper_attr("action_masks"))
 
     def label(self, ask: np.ndarray, labels: np.ndarray, answered: np.ndarray) -> None:
-        if self._recurrent:  # it must see every step, asked or not
+        if self.remembers:  # it must see every step, asked or not
             starts = self.stepper.steps == 0
             self._latest, self._memory = self.expert.predict(self._seen(slice(None)), self._memory, starts, True)
         super().label(ask, labels, answered)
@@ -56,7 +56,7 @@ class SB3Teacher(BatchTeacher):
         return self._normalizer(obs) if self._normalizer else obs
 
     def answer(self, slots: np.ndarray) -> Any:
-        if self._recurrent:
+        if self.remembers:
             return self._latest[slots]
         masks = {}
         if self._masks:

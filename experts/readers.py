@@ -53,22 +53,22 @@ class _Seat:
 class SeatedTeacher(Teacher):
     def __init__(self, expert: Any, stepper: Stepper) -> None:
         super().__init__(expert, stepper)
-        self._remembers = isinstance(expert, Expert)
+        self.remembers = isinstance(expert, Expert)
         build = functools.partial(_Seat, expert, stepper.num_envs > 1)
         self._seats = Residents(stepper.env, build)
         single = isinstance(stepper.env, gym.Env)
-        self._outward = None if single or self._remembers else Outward(stepper.env)
+        self._outward = None if single or self.remembers else Outward(stepper.env)
 
     def label(self, ask: np.ndarray, labels: np.ndarray, answered: np.ndarray) -> None:
         stepper = self.stepper
-        if self._remembers:
+        if self.remembers:
             list(self._seats.call("reset", dict.fromkeys(_slots(stepper.live & (stepper.steps == 0)), ())))
-        questions = {slot: (take(stepper.obs, slot) if self._remembers else None,) for slot in _slots(ask)}
+        questions = {slot: (take(stepper.obs, slot) if self.remembers else None,) for slot in _slots(ask)}
         for slot, answer in self._seats.call("act", questions):
             self._keep(slot, self._outward(answer) if self._outward else answer, labels, answered)
 
     def observe(self, executed: np.ndarray) -> None:
-        if self._remembers:
+        if self.remembers:
             list(self._seats.call("observe", {slot: (take(executed, slot),) for slot in _slots(self.stepper.live)}))
 
 

@@ -1,6 +1,7 @@
 """An expert of any kind, tied to an env and answering for a batch of its slots."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,8 @@ from imitation_envs.common.stepper import Stepper
 
 class Teacher(ABC):
     may_abstain = False  # whether None is an answer; otherwise it is more likely a missing `return`
+    remembers = False  # whether its answers depend on earlier steps
+    on_answer: Callable[[], None] | None = None  # called after each answer that comes singly
     who = "the expert answered"  # how an error about an answer begins
 
     def __init__(self, expert: Any, stepper: Stepper) -> None:
@@ -31,6 +34,8 @@ class Teacher(ABC):
         if answer is not None or not self.may_abstain:
             labels[slot] = self.stepper.actions.check_one(answer, self.who)
             answered[slot] = True
+            if self.on_answer:
+                self.on_answer()
 
 
 class FunctionTeacher(Teacher):

@@ -23,7 +23,7 @@ from stable_baselines3.common.vec_env import DummyVecEnv, VecNormalize
 from toys import KINDS, Counting, same_data, wrap
 
 from imitation_envs import Dataset, algorithms
-from imitation_envs.wrappers import DAggerWrapper, SB3DAggerWrapper, VectorDAggerWrapper, collector
+from imitation_envs.wrappers import DAggerWrapper, SB3DAggerWrapper, VectorDAggerWrapper, checkpoint, collector
 
 KART = "imitation_envs/KartRacing-v0"
 SMALL = {"rounds": 3, "steps_per_round": 60, "seed": 0}
@@ -102,6 +102,52 @@ def test_a_killed_process_goes_on(family, tmp_path):
         assert 0 < len(Dataset.load(tmp_path)) < 800
     env, resumed = runs.kart_run(family, checkpoint=tmp_path)
     assert same_data(env.dataset, whole.dataset) and same_run(resumed, unbroken, whole.dataset.observations)
+
+
+@pytest.mark.parametrize("name", [KART, "Pendulum-v1"])
+def test_a_slow_step_of_a_large_batch_is_saved_as_it_goes(name, tmp_path, monkeypatch):
+    def start(folder):
+        env = VectorDAggerWrapper(gym.make_vec(name, 20), expert)
+        env.learn(Ridge(), rounds=1, steps_per_round=60, seed=0, eval_episodes=0, checkpoint=tmp_path / folder)
+        return env.dataset
+
+    def slow(obs):
+        if expert.calls == 33:  # what a kill would leave
+            shutil.copytree(tmp_path / "run", tmp_path / "killed")
+        return np.tanh(obs[:1])
+
+    monkeypatch.setattr(checkpoint, "PAUSE_SECONDS", 0)
+    expert = Counting(slow)
+    whole = start("run")
+    assert len(whole) == expert.calls == 60 and same_data(whole, Dataset.load(tmp_path / "run"))
+    assert np.array_equal(Dataset.load(tmp_path / "killed").observations, whole.observations[:32])
+    resumed = start("killed")
+    assert len(resumed) == 32 + expert.calls - 60 and (name != KART or same_data(resumed, whole))
+
+
+def test_stored_answers_are_not_given_to_other_observations(tmp_path):
+    def noisy(expert):
+        noise = np.random.default_rng()
+        env = gym.wrappers.TransformObservation(gym.make(KART), lambda obs: obs + noise.normal(0, 0.1, 9), None)
+        return DAggerWrapper(env, expert)
+
+    with pytest.raises(RuntimeError, match="broke"):
+        noisy(Counting(steer, 40)).learn(Ridge(), checkpoint=tmp_path, **SMALL)
+    env = noisy(Counting(steer))
+    env.learn(Ridge(), checkpoint=tmp_path, **SMALL)
+    assert np.array_equal(env.dataset.expert_actions, list(map(steer, env.dataset.observations)))
+
+
+def test_a_users_own_files_in_the_folder_are_left_alone(tmp_path):
+    (tmp_path / "policy-best.zip").write_text("mine")
+    kart().learn(Ridge(), checkpoint=tmp_path, **SMALL)
+    assert (tmp_path / "policy-best.zip").read_text() == "mine"
+
+
+def test_a_setting_deep_in_a_pipeline_makes_another_run(tmp_path):
+    kart().learn(make_pipeline(Ridge(1)), checkpoint=tmp_path, **SMALL)
+    with pytest.raises(ValueError, match="different run: its learner"):
+        kart().learn(make_pipeline(Ridge(2)), checkpoint=tmp_path, **SMALL)
 
 
 def test_more_rounds_extend_a_finished_run_and_the_same_call_asks_nothing(tmp_path):
@@ -229,7 +275,7 @@ def test_a_folder_in_format_version_1_opens_and_a_newer_one_is_refused(tmp_path)
     folder = shutil.copytree(Path(__file__).parent / "data" / "checkpoint-v1", tmp_path / "run")
     stored, env = Dataset.load(folder), kart(expert=(expert := Counting(steer)))
     run = env.learn(Ridge(), checkpoint=folder, rounds=3, steps_per_round=10, seed=0)
-    assert (len(stored), expert.calls, len(run.history)) == (14, 16, 3)
+    assert (len(stored), len(env.dataset), len(run.history)) == (14, 30, 3) and expert.calls <= 20
     assert np.allclose(stored.expert_actions, [steer(obs) for obs in env.dataset.observations[:14]], atol=1e-5)
     with zipfile.ZipFile(max(folder.glob("part-*")), "w") as part:
         part.writestr("manifest.json", json.dumps({"format": "imitation-envs checkpoint", "version": 99}))

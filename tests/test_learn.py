@@ -124,6 +124,26 @@ def test_no_label_is_lost_to_an_error_and_learn_can_be_called_again(where, error
     assert env.learn(Fragile(), rounds=2, steps_per_round=20).history[-1]["labels"] == kept + 40
 
 
+def test_a_second_run_with_the_same_seed_labels_new_episodes():
+    env = cartpole()
+    for _ in range(2):
+        env.learn(Ridge(), rounds=1, steps_per_round=50, beta=1, seed=0)
+    assert len(np.unique(env.dataset.observations, axis=0)) == 100
+
+
+def test_a_callback_may_evaluate_on_the_wrapper():
+    env, scores = DAggerWrapper(Clock(), lambda obs: int(obs[0]) % 2), []
+    env.learn(
+        Scripted(1, 0),
+        rounds=2,
+        steps_per_round=7,
+        eval_episodes=0,
+        callback=lambda run: scores.append(evaluate(run.policy, env)),
+    )
+    assert [score.mean_return for score in scores] == [5, 0]
+    assert env.dataset.observations[:, 0].tolist() == [0, 1, 2, 3, 4, 0, 1] * 2
+
+
 def test_recordings_take_the_place_of_the_experts_first_round():
     observations = np.random.default_rng(0).normal(0, 0.1, (500, 4))
     env = cartpole(dataset=Dataset.from_arrays(observations, [classic.cartpole(obs) for obs in observations]))

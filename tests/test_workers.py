@@ -10,12 +10,13 @@ from pathlib import Path
 import gymnasium as gym
 import numpy as np
 import pytest
+from gymnasium.envs.classic_control import PendulumEnv
 from sklearn.linear_model import Ridge
 from toys import same_data
 
 from imitation_envs import Dataset
 from imitation_envs.experts import privileged
-from imitation_envs.wrappers import DAggerWrapper, VectorDAggerWrapper
+from imitation_envs.wrappers import DAggerWrapper, VectorDAggerWrapper, shipping
 
 KART = "imitation_envs/KartRacing-v0"
 OPTIONS = {"rounds": 3, "steps_per_round": 61, "beta": 0.5, "seed": 0, "workers": 2}
@@ -86,6 +87,40 @@ def test_an_env_that_cannot_travel_is_made_by_a_factory():
         env.learn(Ridge(), **OPTIONS)
     env.learn(Ridge(), env_factory=make, max_labels=101, **OPTIONS)
     assert len(env.dataset) == 101
+
+
+def test_sb3s_wrappers_travel():
+    from stable_baselines3.common.vec_env import DummyVecEnv, VecFrameStack, VecMonitor, VecNormalize
+
+    from imitation_envs.wrappers import SB3DAggerWrapper
+
+    inner = VecFrameStack(VecNormalize(VecMonitor(DummyVecEnv([lambda: gym.make("CartPole-v1")]))), 2)
+    env = SB3DAggerWrapper(inner, lambda obs: int(obs[-2] > 0))
+    env.learn(Ridge(), **OPTIONS)
+    assert len(env.dataset) == 183 and np.array_equal(env.dataset.expert_actions, env.dataset.observations[:, -2] > 0)
+
+
+class Rebuilt(PendulumEnv, gym.utils.EzPickle):
+    """Like MuJoCo's envs, it is pickled as its constructor's arguments."""
+
+    def __init__(self):
+        PendulumEnv.__init__(self)
+        gym.utils.EzPickle.__init__(self)
+
+
+def test_an_env_whose_copy_would_lose_a_change_is_refused():
+    env = DAggerWrapper(Rebuilt(), lambda obs: [0])
+    assert shipping.unpack(shipping.pack(env.labeller, None)).stepper.env.g == 10
+    env.unwrapped.g = 1.6
+    with pytest.raises(ValueError, match=r"changed after it was made.*env_factory"):
+        env.learn(Ridge(), **OPTIONS)
+
+
+def test_an_extended_run_on_any_env_plays_new_episodes(tmp_path):
+    for rounds in (1, 2, 3):
+        env = DAggerWrapper(gym.make("CartPole-v1"), lambda obs: int(obs[2] > 0))
+        env.learn(Ridge(), checkpoint=tmp_path, eval_episodes=0, **OPTIONS | {"rounds": rounds, "beta": 1})
+    assert len(np.unique(env.dataset.observations, axis=0)) == 183
 
 
 def test_ray_gives_the_same_dataset_on_two_nodes_though_a_worker_is_killed(tmp_path):

@@ -3,6 +3,7 @@
 import contextlib
 import dataclasses
 import json
+import time
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -13,6 +14,7 @@ import numpy as np
 from imitation_envs.learning.files.parts import Part, count_parts, prefixed, read_part, section, write_part
 from imitation_envs.learning.table import Table
 from imitation_envs.wrappers.collecting import Tally
+from imitation_envs.wrappers.collector import PAUSE_SECONDS
 from imitation_envs.wrappers.identity import classes_in, describe_run
 from imitation_envs.wrappers.journal import Journal
 from imitation_envs.wrappers.policy_store import PolicyStore
@@ -31,7 +33,7 @@ class Checkpoint:
         self._run = describe_run(loop, play_round)
         self._owners = {"loop": loop, "labeller": loop.labeller, "validation": loop.validation}
         self._policies = PolicyStore(self._folder, [*loop.options.get("trusted", ()), *classes_in(loop.learner)])
-        self._journal = Journal()
+        self._journal = Journal(loop.stepper.observation_space)
         self._part = 0  # the next one's number
         self._saved = (0, 0)  # rows of the dataset's two tables
         self._records = 0  # of the history, that are saved and will not change
@@ -52,14 +54,14 @@ class Checkpoint:
             for recorder in loop.dataset.recorders:
                 recorder.cut(True)
             self._resume() if count_parts(self._folder) else self.save()
-            loop.labeller.journal = self._journal
+            loop.labeller.journal, loop.labeller.teacher.on_answer = self._journal, self._save_slow_step
             try:
                 yield
             except BaseException as error:
                 self._rescue(error)
                 raise
         finally:
-            loop.labeller.journal = None
+            loop.labeller.journal = loop.labeller.teacher.on_answer = None
             lock.release()
 
     def _rescue(self, error: BaseException) -> None:
@@ -72,7 +74,32 @@ class Checkpoint:
             except OSError as failure:
                 error.add_note(f"The newest labels are only in env.dataset: {failure}")
 
+    def _save_slow_step(self) -> None:
+        """A slow expert may take minutes over one step of a large batch. Write the part that stopping now would."""
+        if time.monotonic() < self._journal.since + PAUSE_SECONDS or self._loop.collector.settled:
+            return
+        dataset, tally = self._loop.dataset, self._loop.collector.tallies[0]
+        dataset.flush()
+        size, counts = dataset.steps.size, dataclasses.asdict(tally)
+        try:
+            self._loop.labeller.recorder.abandon(self._journal.step)
+            tally.count_strays(dataset.steps.rows(size))
+            self._write(tail=True)  # the next part takes its place
+        finally:
+            dataset.steps.size, self._journal.since = size, time.monotonic()
+            vars(tally).update(counts)
+
     def save(self, tail: bool = False) -> None:
+        loop = self._loop
+        self._write(tail)
+        self._part += 1
+        self._saved = loop.dataset.steps.size, loop.dataset.ends.size
+        self._records = len(loop.history) - len(loop.validation.waiting)
+        self._journal.recent.clear()
+        if loop.collector.plan is None:
+            self._policies.prune()
+
+    def _write(self, tail: bool) -> None:
         loop, validation, collector = self._loop, self._loop.validation, self._loop.collector
         loop.dataset.flush()
         policies = [loop.policy, validation.best, *(policy for policy, _ in validation.waiting)]
@@ -91,12 +118,6 @@ class Checkpoint:
         for index, position in enumerate(collector.positions() if collector.settled else []):
             arrays |= prefixed(f"position{index}", position)
         write_part(self._folder, self._part, loop.dataset, self._saved, (manifest, arrays))
-        self._part += 1
-        self._saved = loop.dataset.steps.size, loop.dataset.ends.size
-        self._records = len(loop.history) - len(validation.waiting)
-        self._journal.recent.clear()
-        if collector.plan is None:
-            self._policies.prune()
 
     def _resume(self) -> None:
         loop, stored = self._loop, None

@@ -1,5 +1,7 @@
 """Describing a run in plain values, so that a checkpoint can tell whether a call is the same one again."""
 
+import copy
+import functools
 import hashlib
 import inspect
 import numbers
@@ -8,7 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from imitation_envs.common.subenvs import layers
+from imitation_envs.common.observations import Batcher
+from imitation_envs.common.subenvs import in_each, layers
 from imitation_envs.learning.policy import Policy
 
 _PLAIN = (str, bool, numbers.Real, type(None))
@@ -26,12 +29,16 @@ def describe(value: Any, depth: int = 0) -> str:
         return repr(value)
     if isinstance(value, np.ndarray):
         return f"array {_digest(value.tobytes())}"
-    if isinstance(value, type) or depth > 6:
+    if isinstance(value, type) or depth > 16:
         return getattr(value, "__name__", type(value).__name__)
     if isinstance(value, list | tuple):
         return f"[{', '.join(describe(item, depth + 1) for item in value)}]"
     if isinstance(value, dict):
         return ", ".join(f"{key}={describe(item, depth + 1)}" for key, item in sorted(value.items(), key=str))
+    if isinstance(value, functools.partial):
+        return f"partial{describe([value.func, value.args, value.keywords], depth + 1)}"
+    if inspect.ismethod(value):
+        return value.__qualname__
     if inspect.isfunction(value):
         return f"{_function(value)}({describe(inspect.getclosurevars(value).nonlocals, depth + 1)})"
     if hasattr(value, "policy_kwargs"):  # an SB3 model
@@ -56,20 +63,16 @@ def classes_in(value: Any, depth: int = 0) -> list[Any]:
     """The classes and functions that a learner is built of. The user has just passed them, so a checkpoint may load them."""
     if isinstance(value, type) or inspect.isfunction(value):
         return [value]
-    if isinstance(value, _PLAIN) or depth > 6:
+    if isinstance(value, _PLAIN) or depth > 10:
         return []
     if hasattr(value, "policy_kwargs"):
-        value = [value.policy_class, value.policy_kwargs]
-    parts = (
-        value
-        if isinstance(value, list | tuple)
-        else (value if isinstance(value, dict) else _attributes(value)).values()
-    )
+        parts = [value.policy_class, value.policy_kwargs]
+    elif isinstance(value, list | tuple):
+        parts = list(value)
+    else:
+        named = value if isinstance(value, dict) else getattr(value, "__dict__", {})
+        parts = [part for name, part in named.items() if not str(name).startswith("_")]
     return [type(value), *(found for part in parts for found in classes_in(part, depth + 1))]
-
-
-def _attributes(value: Any) -> dict[str, Any]:
-    return {name: part for name, part in getattr(value, "__dict__", {}).items() if not name.startswith("_")}
 
 
 def describe_algorithm(play_round: Any) -> str:
@@ -81,20 +84,37 @@ def describe_expert(expert: Any) -> str:
     expert = getattr(expert, "function", expert)
     if inspect.isfunction(expert):
         return _function(expert)
+    if isinstance(expert, functools.partial):
+        return f"{describe_expert(expert.func)} given {describe([expert.args, expert.keywords])}"
+    if inspect.ismethod(expert):
+        return expert.__qualname__
+    if isinstance(expert, Policy):  # known by what it answers
+        space, batcher = copy.deepcopy(expert.observation_space), Batcher(expert.observation_space)
+        space.seed(0)
+        answers = [expert.decide(batcher.one(space.sample()), 0, np.random.default_rng(0)) for _ in range(32)]
+        return f"a policy that answers {_digest(np.round(answers, 2).tolist())}"
+    if hasattr(expert, "get_params"):
+        fitted = [one.tobytes() for one in vars(expert).values() if isinstance(one, np.ndarray) and one.dtype != object]
+        return f"{describe(expert)} with weights {_digest(*fitted)}"
     if hasattr(expert, "policy_kwargs"):
         weights = [parameter.numpy(force=True).tobytes() for parameter in expert.policy.parameters()]
         return f"{type(expert).__name__} with weights {_digest(*weights)}"
-    if hasattr(expert, "skill") and not isinstance(expert, Policy):
+    if hasattr(expert, "skill"):
         return f"{type(expert).__name__}(skill={expert.skill!r})"
     return type(expert).__name__
+
+
+def _layer(layer: Any) -> str:
+    arguments = vars(layer).get("_saved_kwargs")  # as Gymnasium's wrappers record them
+    return type(layer).__name__ + (f"({describe(arguments)})" if arguments else "")
 
 
 def describe_env(env: Any) -> str:
     """Its wrappers, and its id and arguments where it has them."""
     stack = layers(env)
-    if sub_envs := vars(stack[-1]).get("envs"):
-        stack += layers(sub_envs[0])
-    names = [type(layer).__name__ for layer in stack if not re.match("Record|Passive|Order", type(layer).__name__)]
+    names = [_layer(layer) for layer in stack if not re.match("Record|Passive|Order", type(layer).__name__)]
+    if sub_envs := in_each(env, describe_env):
+        return " > ".join([*names, sub_envs[0]])
     if (spec := vars(stack[-1]).get("spec")) is None:
         return " > ".join(names)
     arguments = {key: value for key, value in spec.kwargs.items() if key not in ("render_mode", "game")}

@@ -1,28 +1,39 @@
 """The expert's answers since the last checkpoint, so that steps which must be played again are not asked again."""
 
+import time
+import zlib
 from collections import deque
+from typing import Any
 
 import numpy as np
 
+from imitation_envs.common.observations import split
 from imitation_envs.learning.recorder import Step
 
 
 class Journal:
-    def __init__(self) -> None:
-        self.recent: list[tuple[np.ndarray, np.ndarray]] = []  # each step's labels, and where they are answers
-        self.replay: deque[tuple[np.ndarray, np.ndarray]] = deque()  # of the steps to come
+    def __init__(self, observation_space: Any) -> None:
+        self._space = observation_space
+        self.recent: list[tuple[Any, ...]] = []  # each step's labels, where they are answers, and what was seen
+        self.replay: deque[tuple[Any, ...]] = deque()  # of the steps to come
+        self.step: Any = None  # the latest
+        self.since = 0.0  # when it began, or was last saved
 
     def note(self, step: Step) -> np.ndarray:
         """Fill in the answers that this step has had before, and say where the expert must still be asked."""
-        self.recent.append((step.expert_action, step.expert_queried))
+        self.step, self.since = step, time.monotonic()
+        seen = zlib.crc32(b"".join(part.tobytes() for part in split(self._space, step.obs)))
+        self.recent.append((step.expert_action, step.expert_queried, seen))
+        if self.replay and self.replay[0][2] != seen:  # the run has gone another way, so they answer other questions
+            self.replay.clear()
         if not self.replay:
             return step.ask
-        step.expert_action[:], step.expert_queried[:] = self.replay.popleft()
+        step.expert_action[:], step.expert_queried[:], _ = self.replay.popleft()
         return step.ask & ~step.expert_queried
 
     def arrays(self, with_recent: bool) -> dict[str, np.ndarray]:
         entries = [*(self.recent if with_recent else []), *self.replay]
-        return dict(zip(("labels", "answered"), map(np.array, zip(*entries))))
+        return dict(zip(("labels", "answered", "seen"), map(np.array, zip(*entries))))
 
     def load(self, arrays: dict[str, np.ndarray]) -> None:
-        self.replay = deque(zip(arrays["labels"], arrays["answered"]) if arrays else ())
+        self.replay = deque(zip(arrays["labels"], arrays["answered"], arrays["seen"]) if arrays else ())

@@ -81,7 +81,9 @@ class Loop:
         plan.budget = self.max_labels - self.totals.answers
         collector = self.collector
         if self.needs_reset:
-            collector.restart(self._seed(_RESET, self.number, *filter(None, [collector.total().ticks])))
+            # Labels at hand may have come from this very seed, and its episodes would only be labelled again.
+            done = collector.total().ticks, self.first_row * self.has_recordings
+            collector.restart(self._seed(_RESET, self.number, *filter(None, done)))
             self.needs_reset, self.ends_at_reset = False, self.dataset.ends.size
         collector.begin(plan)
         complete = False
@@ -126,9 +128,14 @@ class Loop:
                 self.learner.adopt(self.policy)
             elif self.has_recordings and aggregates:
                 self.policy = self.fit()
+                self.save()
             while self.number < self.rounds and self.totals.answers < self.max_labels:
                 self._play(play_round)
+                obs = self.stepper.obs
                 answer = callback(self._result(returns_last)) if callback and self.policy else None
+                if self.stepper.obs is not obs:  # the callback has played on the env
+                    self.needs_reset = True
+                    self.save()
                 if answer is False or answer is np.False_:
                     break
             if self.validation.waiting and not self.mid_round:

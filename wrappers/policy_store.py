@@ -38,7 +38,7 @@ class PolicyStore:
 
     def prune(self) -> None:
         """Delete the files that neither this round nor the one before needs."""
-        for path in self._folder.glob("policy-*.zip"):
+        for path in self._folder.glob(f"policy-{'[0-9]' * 6}-*.zip"):
             if path.name not in self._before | set(self._held):
                 path.unlink()
 
@@ -49,5 +49,7 @@ class PolicyStore:
                 return StepwisePolicy(members, reference["block"])
             return MixturePolicy(members, reference["weights"])
         if reference is not None and reference not in self._held:
-            self._held[reference] = load_policy(self._folder / Path(reference).name, trusted=self._trusted)
+            if not (path := self._folder / Path(reference).name).exists():
+                raise ValueError(f"{path} is gone, so this run cannot go on; Dataset.load(folder) gives its labels")
+            self._held[reference] = load_policy(path, trusted=self._trusted)
         return self._held.get(reference)

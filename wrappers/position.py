@@ -8,7 +8,6 @@ import numpy as np
 
 from imitation_envs.common.observations import join, leaves, split
 from imitation_envs.common.subenvs import Residents, in_each, is_native, layers
-from imitation_envs.experts.base import Expert
 from imitation_envs.wrappers.labeller import Labeller
 from imitation_envs.wrappers.rules import Rule
 
@@ -56,7 +55,7 @@ class Positions:
         else:  # whether an async env owes a reset is kept out of reach, in its workers
             owes = isinstance(self._base, gym.vector.AsyncVectorEnv) and self._base.autoreset_mode.name == "NEXT_STEP"
             self.exact = not owes and all(map(_forgets, wrappers)) and all(in_each(env, _is_plain_game))
-        self.exact &= not isinstance(labeller.teacher.expert, Expert)  # its memory cannot be saved
+        self.exact &= not labeller.teacher.remembers  # a memory cannot be saved
         self._games = Residents(env, _Game) if self.exact and not self._whole else None
 
     def take(self, rules: list[Rule]) -> Position:

@@ -8,23 +8,17 @@ from typing import Any
 import cloudpickle
 import numpy as np
 
-from imitation_envs.common.observations import check_spaces
-from imitation_envs.common.stepper import stepper_for
 from imitation_envs.learning.dataset import Dataset
 from imitation_envs.learning.recorder import Recorder
 from imitation_envs.wrappers.collecting import Plan, Tally, advance
 from imitation_envs.wrappers.labeller import Labeller
 from imitation_envs.wrappers.position import Position, Positions, restore_memory
-
-FACTORY_HINT = (
-    "pass env_factory=, a function that makes the env there, as in env_factory=lambda: gym.make(...). "
-    "If it returns a DAgger wrapper, that wrapper's expert is used"
-)
+from imitation_envs.wrappers.shipping import unpack
 
 
 @dataclass
 class Job:
-    setup: bytes  # pickled: a function that makes the env, the expert, and the shape that the env must have
+    setup: bytes  # from `shipping.pack`
     plan: bytes  # pickled, and different in every round
     tally: Tally
     until_tick: int
@@ -48,15 +42,7 @@ class Result:
 
 @functools.lru_cache(maxsize=1)
 def _build(setup: bytes) -> tuple[Labeller, Positions]:
-    try:
-        make, expert, wanted = cloudpickle.loads(setup)
-        env = make()
-        labeller = vars(env).get("labeller") or Labeller(stepper_for(env), expert, 0, None, None)
-    except Exception as error:
-        raise ValueError(f"the env or expert cannot be rebuilt in a worker ({error!r}): {FACTORY_HINT}") from error
-    check_spaces("wrapper", wanted, labeller.stepper)
-    if labeller.stepper.num_envs != wanted.num_envs:
-        raise ValueError(f"env_factory must make {wanted.num_envs} envs at once, as the wrapped env has")
+    labeller = unpack(setup)
     return labeller, Positions(labeller)
 
 

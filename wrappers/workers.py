@@ -6,9 +6,9 @@ dataset does not depend on how often they report. A job's rows count once its re
 
 import math
 import time
-import types
 import uuid
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import cloudpickle
@@ -21,7 +21,8 @@ from imitation_envs.wrappers.collector import PAUSE_SECONDS, Collector
 from imitation_envs.wrappers.engines import ENGINES, WorkerDied
 from imitation_envs.wrappers.labeller import Labeller
 from imitation_envs.wrappers.position import Position
-from imitation_envs.wrappers.worker import FACTORY_HINT, Job, Result
+from imitation_envs.wrappers.shipping import pack
+from imitation_envs.wrappers.worker import Job, Result
 
 _TRIES = 4  # of one job
 
@@ -31,7 +32,7 @@ class WorkerCollector(Collector):
         super().__init__(labeller, workers)
         stepper = labeller.stepper
         self._engine = ENGINES[engine]
-        self._setup = _pickled_setup(labeller, env_factory)
+        self._setup = pack(labeller, env_factory)
         self._workers: list[Any] = []
         self.recorders = [Recorder(labeller.dataset, stepper.num_envs) for _ in range(workers)]
         self.replays = False
@@ -57,7 +58,8 @@ class WorkerCollector(Collector):
         if not busy:
             return True
         self._workers += [self._engine(len(self.tallies)) for _ in self.tallies[len(self._workers) :]]
-        began, until = time.monotonic(), max(self.tallies[index].ticks for index in busy) + self._ticks
+        began, first = time.monotonic(), max(self.tallies[index].ticks for index in busy)
+        until = first + self._ticks
         waits = {index: self._submit(index, until) for index in busy}
         results: dict[int, Result] = {}
         try:
@@ -67,13 +69,13 @@ class WorkerCollector(Collector):
                 self._gather(waits, until, results)
                 raise
         finally:
-            self.settled = False
-            self._merge(results)
-            self.settled = True
+            with ThreadPoolExecutor(1) as apart:  # where Ctrl-C cannot stop it half way
+                apart.submit(self._merge, results).result()
         for result in results.values():
             if result.error:
                 raise result.error
-        self._ticks = max(1, min(8 * self._ticks, int(self._ticks * PAUSE_SECONDS / (time.monotonic() - began))))
+        played = max(self.tallies[index].ticks for index in busy) - first
+        self._ticks = max(1, min(8 * played, int(played * PAUSE_SECONDS / (time.monotonic() - began))))
         return all(tally.completes(share) for tally, share in zip(self.tallies, self._shares))
 
     def _submit(self, index: int, until: int) -> Callable[[], Result]:
@@ -131,7 +133,7 @@ class WorkerCollector(Collector):
 
     def resume(self, positions: list[Position]) -> bool:
         self._resumed, self._restart = positions, [False] * len(positions)
-        return True
+        return any(positions)
 
     def close(self) -> None:
         for worker in self._workers:
@@ -147,20 +149,3 @@ def _share(total: float, index: int, count: int) -> float:
 
 def _joined(parts: list[dict[str, np.ndarray]], order: np.ndarray) -> dict[str, Any]:
     return {name: np.concatenate([part[name] for part in parts])[order] for name in parts[0]}
-
-
-def _pickled_setup(labeller: Labeller, env_factory: Callable[[], Any] | None) -> bytes:
-    stepper, env = labeller.stepper, labeller.stepper.env
-    wanted = types.SimpleNamespace(
-        **{name: getattr(stepper, name) for name in ("observation_space", "action_space", "num_envs")}
-    )
-    try:
-        return cloudpickle.dumps((env_factory or (lambda: env), labeller.teacher.expert, wanted))
-    except Exception as error:
-        if env_factory is None:
-            raise ValueError(f"the env or expert cannot be sent to a worker ({error!r}): {FACTORY_HINT}") from error
-    return cloudpickle.dumps((env_factory, _no_expert, wanted))
-
-
-def _no_expert(obs: Any) -> None:
-    raise ValueError("the expert cannot be sent to a worker: let env_factory return the env wrapped with its expert")

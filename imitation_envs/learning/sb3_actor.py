@@ -163,6 +163,10 @@ class TorchPolicy(Policy):
         self.inputs = inputs
         self.recipe = recipe
 
+    def __getstate__(self) -> dict[str, Any]:
+        """A worker may have no GPU."""
+        return vars(self) | {"actor": copy.deepcopy(self.actor).cpu()}
+
     def scores(self, observations: Any) -> np.ndarray:
         outputs = self.actor(self.inputs(observations, self.actor.linears[0].weight.device)).numpy(force=True)
         return self.actions.from_unit(outputs) if self.actor.squashed else outputs

@@ -86,7 +86,8 @@ class SB3Learner(Learner):
             pairs = zip(model.policy.parameters(), drawn.parameters())
             self._untrained = all(ours._version == new._version for ours, new in pairs)
             if self._untrained and model.seed is None:
-                model.policy.load_state_dict(drawn.state_dict())
+                for ours, new in zip(model.policy.parameters(), drawn.parameters()):
+                    ours.data.copy_(new.data)  # which is not counted, so they are still untrained for the next call
 
     def fit(self, examples: Examples, seed: int) -> Policy:
         actor, actions = self._actor, Actions(examples.action_space)

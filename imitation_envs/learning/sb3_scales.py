@@ -27,14 +27,17 @@ class Scales:
         self._mean = torch.zeros(self._first.in_features, device=device)
         self._deviation = torch.ones_like(self._mean)
         raw = torch.tensor(inputs.continuous(actor), device=device)
-        if raw.any() and actor.head[0] is self._first and self._first.bias is not None:
+        trains = self._first.bias is not None and self._first.weight.requires_grad
+        if raw.any() and actor.head[0] is self._first and trains:
             with torch.no_grad():
                 features = actor.eval().extractor(inputs(examples.observations(index), device))
             mean, deviation = features.mean(0), features.std(0, correction=0)
             varies = deviation > 1e-4 * mean.abs() + 1e-12
             self._mean = torch.where(raw, mean, 0)
             # On a few inputs, tanh units start out nearly linear, and would take long to learn a sharp edge.
-            gain = max(1, _FEW / len(mean)) if any(isinstance(one, torch.nn.Tanh) for one in list(actor.head)[1:-1]) else 1
+            gain = (
+                max(1, _FEW / len(mean)) if any(isinstance(one, torch.nn.Tanh) for one in list(actor.head)[1:-1]) else 1
+            )
             self._deviation = torch.where(raw & varies, deviation / gain, 1)
         self._centre, self._spread = np.zeros(1), np.ones(1)
         self._rescales_output = actions.continuous and not actor.squashed

@@ -135,7 +135,7 @@ def _interruptible() -> Iterator[None]:
 
 @_interruptible()
 def _fit(estimator: Any, inputs: Any, targets: np.ndarray, weights: np.ndarray, seed: int, classes: bool) -> Any:
-    rows, extra = None, {}
+    extra = {}
     if (weights != 1).any():
         if has_fit_parameter(estimator, "sample_weight"):
             extra["sample_weight"] = weights / weights.mean()
