@@ -1,6 +1,7 @@
 """Running an experiment's jobs on every core, and going on where an earlier run stopped."""
 
 import csv
+import gc
 import hashlib
 import importlib
 import json
@@ -24,6 +25,7 @@ def _run_job(run: Callable[..., Any], settings: dict[str, Any], path: Path) -> N
         records = [settings | record for record in run(**settings)]
     with replacing(path) as file:
         file.write(json.dumps(records).encode())
+    gc.collect()  # a run's dataset is in a reference cycle, and several would pile up before Python looked
 
 
 def reproduce(
