@@ -24,7 +24,7 @@ _PAPER = {  # its distances, as shares of a level of 4,250
 def jobs(quick: bool) -> list[dict[str, Any]]:
     if quick:
         return rivals.jobs_for(rivals.MAIN, 1, rounds=3, round_labels=2000, validation_levels=8, test_levels=40)
-    return rivals.jobs_for(rivals.METHODS, 4, rounds=20, round_labels=5000, validation_levels=40, test_levels=300)
+    return rivals.jobs_for(rivals.METHODS, 5, rounds=20, round_labels=5000, validation_levels=40, test_levels=300)
 
 
 def run(method: str, seed: int, rounds: int, round_labels: int, validation_levels: int, test_levels: int) -> Records:
