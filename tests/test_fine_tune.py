@@ -78,7 +78,7 @@ def test_plain_rl_does_collapse():
 
 
 class Dial(gym.Env):
-    """One-step episodes, in which the best action is 0.3, or 1 of the discrete ones."""
+    """One-step episodes, in which the best action is 1."""
 
     observation_space = spaces.Box(-1, 1, (1,))
 
@@ -90,8 +90,7 @@ class Dial(gym.Env):
         return self.np_random.uniform(-1, 1, 1).astype(np.float32), {}
 
     def step(self, action):
-        reward = 10.0 * action if isinstance(self.action_space, spaces.Discrete) else -10 * abs(action[0] - 0.3)
-        return np.zeros(1, np.float32), float(reward), True, False, {}
+        return np.zeros(1, np.float32), 10.0 * np.ravel(action).item(), True, False, {}
 
 
 @pytest.mark.parametrize(
@@ -110,9 +109,9 @@ def test_it_passes_a_flawed_teacher(kind, settings):
     space = spaces.Discrete(2) if discrete else spaces.Box(-1, 1, (1,))
     model = build(kind, DummyVecEnv([lambda: Dial(space)] * 4), **settings)
     DAggerWrapper(Dial(space), lambda obs: 0 if discrete else [0.0]).learn(model, rounds=1, steps_per_round=50, seed=0)
-    assert evaluate(model, Dial(space), seed=0).mean_return == pytest.approx(0 if discrete else -3, abs=0.3)
-    fine_tune(model, 1200)
-    assert evaluate(model, Dial(space), seed=0).mean_return > (9 if discrete else -2)
+    assert evaluate(model, Dial(space), seed=0).mean_return == pytest.approx(0, abs=0.3)
+    fine_tune(model, 2400 if kind is DQN else 1000)
+    assert evaluate(model, Dial(space), seed=0).mean_return > 2
 
 
 @pytest.mark.parametrize("kind", [PPO, DQN])

@@ -22,6 +22,7 @@ from imitation_envs.experts.teachers import Teacher
 # Wrappers that change no observation, action or reward. They go by name, as SB3 may not be installed.
 _ONLOOKERS = {"OrderEnforcing", "PassiveEnvChecker", "TimeLimit", "RecordEpisodeStatistics"}
 _ONLOOKERS |= {"Monitor", "VecMonitor", "GameVecEnv"}
+_FIXED = ("spec", "_cached_spec", "_saved_kwargs", "class_attributes")  # of envs, and so left uncopied
 _CHECKS = (1, 12, 6, 18)  # steps between two test copies; uneven, so that some fall in the middle of an episode
 _MEND = "Give the env, or a wrapper round it, get_state() and set_state(state) that cover all of its state"
 
@@ -138,7 +139,7 @@ class _CopySnapshots(Snapshots):
         shared = [stepper.actions, stepper.batcher, *(base for _, base in self._restored)]
         shared += [] if isinstance(teacher.expert, Expert) else [teacher.expert]
         everything = [vars(layer) for stack in stacks for layer in stack]
-        shared += [each.get(name) for each in everything for name in ("spec", "_cached_spec", "_saved_kwargs")]
+        shared += [each.get(name) for each in everything for name in _FIXED]
         shared += [value for each in everything for value in each.values() if isinstance(value, gym.Space)]
         self._memo = {id(one): one for one in shared}
         self._memo |= {id(each.get("results_writer")): None for each in everything}  # SB3's monitors log no copy

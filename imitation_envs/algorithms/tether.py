@@ -14,6 +14,7 @@ from torch import nn
 from imitation_envs.learning.sb3_actor import Actor
 
 _EPISODES = 5  # in a trial, at least
+_AS_GOOD, _WORSE = 0.5, 2.0  # a trial's loss against the first, in standard errors
 _LONGEST = 2000  # steps, after which an episode counts as finished
 
 
@@ -44,8 +45,8 @@ class Tether:
     """Pulls the actor's outputs towards those of an anchor, which is at first the clone.
 
     The pull is added to the gradient of the model's own loss, and at a distance of `slack` it is as strong. After
-    a trial that went as well as the first, the anchor moves up to the actor; after a worse one, halfway back to the
-    clone. So an error of the critic cannot lead the actor far.
+    a trial that went as well as the first, the anchor moves up to the actor; after a clearly worse one, halfway back
+    to the clone. So an error of the critic cannot lead the actor far.
     """
 
     def __init__(self, policy: Any, actor: Actor, slack: torch.Tensor, trials: Trials) -> None:
@@ -78,14 +79,19 @@ class Tether:
             apart = (apart - apart.mean(1, keepdim=True) if self._centred else apart) / self._slack
             outputs.register_hook(lambda gradient: gradient + apart * gradient.square().mean().sqrt())
 
-    @torch.no_grad()
     def _move_anchor(self) -> None:
         trials = self._trials.finished
         if len(trials) > self._judged:
             self._judged = len(trials)
             first, latest = trials[0], trials[-1]
-            holds = latest.mean() >= first.mean() - first.std(ddof=1) / math.sqrt(len(first))
-            goal, share = (self._live, 1.0) if holds else (self._clone, 0.5)
-            for ours, theirs in zip(self._anchor.state_dict().values(), goal.state_dict().values()):
-                if ours.is_floating_point():
-                    ours.lerp_(theirs, share)
+            loss = first.mean() - latest.mean()
+            error = math.sqrt((first.var(ddof=1) + latest.var(ddof=1)) / len(first))
+            if loss <= _AS_GOOD * error:
+                self._shift(self._live, 1.0)
+            elif loss > _WORSE * error:
+                self._shift(self._clone, 0.5)
+
+    def _shift(self, goal: nn.Module, share: float) -> None:
+        for ours, theirs in zip(self._anchor.state_dict().values(), goal.state_dict().values()):
+            if ours.is_floating_point():
+                ours.lerp_(theirs, share)
