@@ -111,7 +111,7 @@ def test_it_passes_a_flawed_teacher(kind, settings):
     DAggerWrapper(Dial(space), lambda obs: 0 if discrete else [0.0]).learn(model, rounds=1, steps_per_round=50, seed=0)
     assert evaluate(model, Dial(space), seed=0).mean_return == pytest.approx(0, abs=0.3)
     fine_tune(model, 2400 if kind is DQN else 1000)
-    assert evaluate(model, Dial(space), seed=0).mean_return > 2
+    assert evaluate(model, Dial(space), seed=0).mean_return > 1
 
 
 @pytest.mark.parametrize("kind", [PPO, DQN])

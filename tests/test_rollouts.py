@@ -173,6 +173,14 @@ def test_a_foreign_native_batch_is_copied():
     assert run.history[-1]["queries"] == 72 * (1 + 2 * 4)
 
 
+def test_an_env_that_has_rendered_is_copied():
+    env = DAggerWrapper(gym.make("CartPole-v1", render_mode="rgb_array"), cartpole)
+    env.reset(seed=0)
+    env.render()
+    run = aggrevate(env, DecisionTreeClassifier(), rollout_horizon=2, **BRIEF)
+    assert run.history[-1]["queries"] == 72 * 3 and env.render().shape == (400, 600, 3)
+
+
 def kart_run(**options):
     env = gym.make_vec(KART, 2)
     env = VectorDAggerWrapper(env, make_expert(env, skill=0))

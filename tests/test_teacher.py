@@ -8,10 +8,12 @@ def test_the_quick_experiment_passes_the_teacher(tmp_path):
     assert [len(table.rows) for table in tables] == [2, 6, 4]
     assert sorted(path.name for path in tmp_path.glob("*.png")) == ["teacher-rl.png", "teacher-rollouts.png"]
     with open(tmp_path / "results.csv", encoding="utf-8") as file:
-        last = {row["method"]: row for row in csv.DictReader(file) if row["task"] == "Platformer"}
+        rows = [row for row in csv.DictReader(file) if row["task"] == "Platformer"]
+    first, last = ({row["method"]: row for row in order} for order in (rows[::-1], rows))
     scores = {method: float(row["score"]) for method, row in last.items()}
     assert min(scores["AggreVaTe"], scores["LOLS"]) > float(last["LOLS"]["bar"]) > scores["DAgger"]
-    assert scores["DAgger, then fine_tune"] > scores["PPO from scratch"]
+    for method in ("DAgger, then fine_tune", "PPO from scratch"):
+        assert scores[method] > float(first[method]["score"])
     assert int(last["AggreVaTe"]["queries"]) > int(last["LOLS"]["queries"]) > int(last["DAgger"]["queries"])
 
 

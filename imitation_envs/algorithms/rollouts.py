@@ -63,7 +63,7 @@ class Rollouts(Rule):
         policy = loop.policy
         members, weights = (policy.members, policy.weights) if isinstance(policy, MixturePolicy) else ([policy], [1])
         share = self.expert_share(policy) if policy else 1
-        self.players = members if share < 1 else []  # player 0 is the expert, and these follow
+        self.players: list[Any] = members if share < 1 else []  # player 0 is the expert, and these follow
         self.edges = np.cumsum([share, *np.multiply(weights, 1 - share)])[: len(self.players)]
 
     def after(self, step: Step, labeller: Labeller) -> None:
@@ -90,7 +90,7 @@ class Rollouts(Rule):
             with saved as branch:
                 rng = np.random.default_rng(seed)
                 branch.step(tried.reshape(-1, *shape)[branch.trials], returns, 1)
-                players = np.zeros(states, int)
+                players: Any = np.zeros(states, int)
                 for depth in range(1, self.horizon):
                     if branch.trials.max(initial=-1) < 0:
                         break

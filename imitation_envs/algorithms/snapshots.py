@@ -23,6 +23,7 @@ from imitation_envs.experts.teachers import Teacher
 _ONLOOKERS = {"OrderEnforcing", "PassiveEnvChecker", "TimeLimit", "RecordEpisodeStatistics"}
 _ONLOOKERS |= {"Monitor", "VecMonitor", "GameVecEnv"}
 _FIXED = ("spec", "_cached_spec", "_saved_kwargs", "class_attributes")  # of envs, and so left uncopied
+_DRAWING = {("pygame.time", "Clock"), ("pygame.surface", "Surface")}
 _CHECKS = (1, 12, 6, 18)  # steps between two test copies; uneven, so that some fall in the middle of an episode
 _MEND = "Give the env, or a wrapper round it, get_state() and set_state(state) that cover all of its state"
 
@@ -140,7 +141,7 @@ class _CopySnapshots(Snapshots):
         shared += [] if isinstance(teacher.expert, Expert) else [teacher.expert]
         everything = [vars(layer) for stack in stacks for layer in stack]
         shared += [each.get(name) for each in everything for name in _FIXED]
-        shared += [value for each in everything for value in each.values() if isinstance(value, gym.Space)]
+        shared += [value for each in everything for value in each.values() if _is_scenery(value)]
         self._memo = {id(one): one for one in shared}
         self._memo |= {id(each.get("results_writer")): None for each in everything}  # SB3's monitors log no copy
 
@@ -203,6 +204,12 @@ def _play(stepper: Stepper, actions: list[np.ndarray]) -> list[Any]:
         seen.append((stepper.obs, np.array(stepper.reward, float), stepper.ended))
         stepper.revive()
     return seen
+
+
+def _is_scenery(value: Any) -> bool:
+    """A space, or what an env keeps once it has rendered. Copying it is slow or impossible, and not needed."""
+    kind = type(value)
+    return isinstance(value, gym.Space) or (kind.__module__, kind.__name__) in _DRAWING
 
 
 def _saves_state(layer: Any) -> bool:

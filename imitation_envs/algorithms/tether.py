@@ -18,6 +18,11 @@ _AS_GOOD, _WORSE = 0.5, 2.0  # a trial's loss against the first, in standard err
 _LONGEST = 2000  # steps, after which an episode counts as finished
 
 
+def hidden_layers(actor: Actor) -> nn.Module:
+    """The part of the head before its last linear layer."""
+    return actor.head[: list(actor.head).index(actor.linears[-1])]
+
+
 class Trials(BaseCallback):
     """Splits play into trials, each of the same number of episodes from every env, so that short ones do not win."""
 
@@ -52,8 +57,8 @@ class Tether:
     def __init__(self, policy: Any, actor: Actor, slack: torch.Tensor, trials: Trials) -> None:
         last, log_std = actor.linears[-1], getattr(getattr(policy, "actor", None), "log_std", None)
         self._extractor, self._slack, self._trials = actor.extractor, slack, trials
-        self._heads = [last, log_std] if isinstance(log_std, nn.Linear) else [last]
-        trunk = nn.Sequential(actor.extractor, *actor.head[: list(actor.head).index(last)])
+        self._heads: list[nn.Module] = [last, log_std] if isinstance(log_std, nn.Linear) else [last]
+        trunk = nn.Sequential(actor.extractor, hidden_layers(actor))
         self._live = nn.ModuleList([trunk, *self._heads])
         self._clone = copy.deepcopy(self._live).eval().requires_grad_(False)
         self._anchor = copy.deepcopy(self._clone)
@@ -76,7 +81,8 @@ class Tether:
     def _pull(self, head: nn.Module, inputs: Any, outputs: torch.Tensor) -> None:
         if outputs.requires_grad:
             apart = outputs.detach() - self._anchor[1 + self._heads.index(head)](self._hidden)
-            apart = (apart - apart.mean(1, keepdim=True) if self._centred else apart) / self._slack
+            slack = self._slack if self._trials.finished else self._slack / 10  # the first trial measures the clone
+            apart = (apart - apart.mean(1, keepdim=True) if self._centred else apart) / slack
             outputs.register_hook(lambda gradient: gradient + apart * gradient.square().mean().sqrt())
 
     def _move_anchor(self) -> None:

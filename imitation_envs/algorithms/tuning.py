@@ -12,7 +12,7 @@ from stable_baselines3.common.off_policy_algorithm import OffPolicyAlgorithm
 from stable_baselines3.common.on_policy_algorithm import OnPolicyAlgorithm
 from stable_baselines3.common.utils import LinearSchedule
 
-from imitation_envs.algorithms.tether import Tether, Trials
+from imitation_envs.algorithms.tether import Tether, Trials, hidden_layers
 from imitation_envs.algorithms.warm_up import Experience, fit_critic
 from imitation_envs.common.actions import Actions
 from imitation_envs.learning.sb3_actor import Actor
@@ -99,7 +99,7 @@ def _set_deviation(policy: Any, actor: Actor, features: torch.Tensor, deviation:
     elif log_std is not None and log_std.ndim == 1:
         log_std.copy_(deviation.log())
     elif log_std is not None:  # state-dependent noise is a sum over the last hidden layer
-        hidden = actor.head[: list(actor.head).index(actor.linears[-1])](features)
+        hidden = hidden_layers(actor)(features)
         log_std.copy_((deviation.min() / hidden.norm(dim=1).mean().clamp(min=1)).log())
 
 
@@ -110,4 +110,4 @@ def _soften(policy: Any, actor: Actor, features: torch.Tensor) -> None:
         if policy.action_dist.proba_distribution(actor.head(features)).entropy().mean() >= _ENTROPY:
             break
         for parameter in actor.linears[-1].parameters():
-            parameter *= 0.9
+            parameter.mul_(0.9)

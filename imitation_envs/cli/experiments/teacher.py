@@ -30,10 +30,10 @@ _CLONED, _BOLD, _SCRATCH = "DAgger, then fine_tune", "The same, with target_kl=0
 _BUDGETS = {"Kart": 12_000, "Platformer": 24_000}  # env steps
 _LIMIT = 200_000  # a run that has not passed the teacher within its budget goes on until it has, or until this
 # For each method, the quickest to pass of the same 12 random settings, on seeds that the experiment does not use.
-# _CLONED has the quickest of those that keep fine_tune's own target_kl.
+# A clone must not fall by 10% on the way, and _CLONED must also keep fine_tune's own target_kl.
 _KEYS = ("labels", "n_envs", "n_steps", "learning_rate", "gamma", "width", "noise")
 _SEARCHED = {
-    ("Kart", _CLONED): (1000, 2, 128, 2e-3, 0.98, 64, 0.5),
+    ("Kart", _CLONED): (1000, 2, 256, 5e-4, 0.95, 64, 0.5),
     ("Kart", _BOLD): (1000, 2, 128, 5e-4, 0.95, 64, 1),
     ("Kart", _SCRATCH): (0, 4, 32, 2e-3, 0.9, 64, 1),
     ("Platformer", _CLONED): (3000, 4, 64, 1e-3, 0.95, 128, 1),
