@@ -7,6 +7,7 @@ from collections.abc import Callable
 
 import envpool
 import numpy as np
+
 from measure import rate, stepping
 
 

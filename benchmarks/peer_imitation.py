@@ -13,9 +13,10 @@ import torch
 from imitation.algorithms import bc, dagger
 from imitation.policies.base import NormalizeFeaturesExtractor
 from imitation.util import logger
-from race import TASKS, Race
 from stable_baselines3.common.policies import ActorCriticPolicy, BasePolicy
 from stable_baselines3.common.vec_env import DummyVecEnv
+
+from race import TASKS, Race
 
 np.float_ = np.float64  # its release of Gymnasium needs this for Acrobot
 datasets.disable_progress_bars()

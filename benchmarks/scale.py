@@ -14,12 +14,12 @@ from typing import Any
 
 import gymnasium as gym
 import numpy as np
-from measure import ROOT
 from sklearn.linear_model import Ridge
 
 from imitation_envs import Dataset, load_policy
 from imitation_envs.cli.experiments.report import Table
 from imitation_envs.wrappers import DAggerWrapper, VectorDAggerWrapper
+from measure import ROOT
 
 KART = "imitation_envs/KartRacing-v0"
 sys.path.append(str(ROOT / "tests"))

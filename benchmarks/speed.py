@@ -12,8 +12,6 @@ from typing import Any
 
 import gymnasium as gym
 import numpy as np
-from measure import in_turn, peer, rate, stepping
-from race import TASKS
 from sklearn.ensemble import HistGradientBoostingClassifier, RandomForestClassifier
 from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.neural_network import MLPClassifier, MLPRegressor
@@ -24,6 +22,8 @@ from imitation_envs import make_vec_env
 from imitation_envs.cli.experiments.report import Table
 from imitation_envs.experts import batched, make_expert
 from imitation_envs.wrappers import DAggerWrapper, SB3DAggerWrapper, VectorDAggerWrapper
+from measure import in_turn, peer, rate, stepping
+from race import TASKS
 
 NAMES = ["KartRacing", "Platformer", "Handwriting", "Tightrope"]
 IDS = {"CartPole": "CartPole-v1"} | {name: f"imitation_envs/{name}-v0" for name in NAMES}

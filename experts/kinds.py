@@ -1,8 +1,11 @@
 """Telling what kind of expert a user has passed."""
 
+import reprlib
+from collections.abc import Mapping
 from typing import Any
 
 import gymnasium as gym
+import numpy as np
 
 from imitation_envs.common.stepper import Stepper
 from imitation_envs.common.subenvs import is_native
@@ -10,7 +13,7 @@ from imitation_envs.experts.base import Expert, Oracle, batched, privileged
 from imitation_envs.experts.keyboard import KeyboardExpert, KeyboardTeacher
 from imitation_envs.experts.models import EstimatorTeacher, SB3Teacher
 from imitation_envs.experts.readers import NativeTeacher, OracleTeacher, SeatedTeacher
-from imitation_envs.experts.teachers import BatchTeacher, FunctionTeacher, PolicyTeacher, Teacher
+from imitation_envs.experts.teachers import BatchTeacher, FunctionTeacher, PolicyTeacher, TableTeacher, Teacher
 
 
 def teacher_for(expert: Any, stepper: Stepper) -> Teacher:
@@ -36,7 +39,13 @@ def teacher_for(expert: Any, stepper: Stepper) -> Teacher:
         return (SB3Teacher if hasattr(expert, "observation_space") else EstimatorTeacher)(expert, stepper)
     if callable(expert):
         return FunctionTeacher(expert, stepper)
+    if isinstance(expert, Mapping) or (
+        isinstance(expert, np.ndarray) and isinstance(stepper.observation_space, gym.spaces.Discrete)
+    ):
+        return TableTeacher(expert, stepper)
+    if hasattr(expert, "last_policy"):
+        raise TypeError("this is a Run: pass its run.policy")
     raise TypeError(
-        "an expert must be a function of one observation, a fitted model, batched(fn), privileged(fn) "
-        f"or an Expert, not {expert!r}"
+        "an expert must be a function of one observation, a table, a fitted model, batched(fn), privileged(fn) "
+        f"or an Expert, not {reprlib.repr(expert)}"
     )

@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from imitation_envs.common.normalizer import Normalizer
-from imitation_envs.common.observations import Features, leaves, split, take
+from imitation_envs.common.normalizer import Normalizer, running_statistics
+from imitation_envs.common.observations import Features, count, leaves, split, take
 from imitation_envs.common.stepper import Stepper
 from imitation_envs.common.subenvs import Residents
 from imitation_envs.experts.teachers import BatchTeacher
@@ -21,14 +21,17 @@ class EstimatorTeacher(BatchTeacher):
         self._plain = getattr(expert, "n_features_in_", None) == plain != len(self._features.continuous)
 
     def answer(self, slots: np.ndarray) -> Any:
-        obs, actions = take(self.stepper.obs, slots), self.stepper.actions
+        return self.predict(take(self.stepper.obs, slots))
+
+    def predict(self, obs: Any) -> Any:
+        actions, size = self.stepper.actions, count(self.stepper.observation_space, obs)
         if self._plain:
-            rows = np.hstack([part.reshape(len(slots), -1) for part in split(self.stepper.observation_space, obs)])
+            rows = np.hstack([part.reshape(size, -1) for part in split(self.stepper.observation_space, obs)])
         else:
             rows = self._features(obs)
         answers = np.asarray(self.expert.predict(rows))
-        if actions.continuous and answers.size == len(slots) * actions.width:  # a regressor knows no bounds
-            return actions.from_values(answers.reshape(len(slots), -1))
+        if actions.continuous and answers.size == size * actions.width:  # a regressor knows no bounds
+            return actions.from_values(answers.reshape(size, -1))
         return answers
 
 
@@ -37,6 +40,8 @@ class SB3Teacher(BatchTeacher):
 
     def __init__(self, expert: Any, stepper: Stepper) -> None:
         super().__init__(expert, stepper)
+        if type(getattr(expert, "action_space", stepper.action_space)) is not type(stepper.action_space):
+            raise ValueError(f"the model acts in {expert.action_space}, but the env takes {stepper.action_space}")
         self._normalizer = Normalizer.of(_trained_under(expert, stepper), stepper.observation_space)
         policy = getattr(expert, "policy", expert)
         self.remembers = hasattr(policy, "lstm_actor")
@@ -65,17 +70,39 @@ class SB3Teacher(BatchTeacher):
         return self.expert.predict(self._seen(slots), deterministic=True, **masks)[0]
 
 
+def surely_normalised(saved: dict[str, Any], off_policy: bool, space: Any) -> bool:
+    """Whether a model's attributes show that it was trained under `VecNormalize`.
+
+    An off-policy model keeps a raw observation in any case. Under a normaliser, `_last_obs` is that one as float32.
+    """
+    raw, seen = saved["_last_original_obs"], saved["_last_obs"]
+    if raw is None or seen is None or not off_policy:
+        return raw is not None
+    return any(ours.dtype != theirs.dtype for ours, theirs in zip(split(space, raw), split(space, seen)))
+
+
 def _trained_under(model: Any, stepper: Stepper) -> Any:
     """The model's `VecNormalize`. A loaded model has lost it, and then takes the env's."""
-    attached = getattr(model, "_vec_normalize_env", None)
-    if attached is not None or getattr(model, "_last_original_obs", None) is None:
+    attached, raw = getattr(model, "_vec_normalize_env", None), getattr(model, "_last_original_obs", None)
+    if raw is None:
         return attached
-    nearby = getattr(stepper, "vec_normalize", None)
-    if hasattr(model, "replay_buffer"):  # off-policy models set that attribute with or without a normaliser
-        return nearby if model.env is None else None
-    if nearby is None:
+    found, space = attached or getattr(stepper, "vec_normalize", None), stepper.observation_space
+    if found and found.norm_obs and all(part.count < 1 for part in filter(None, running_statistics(found, space))):
+        found = None  # a blank one
+    off_policy = hasattr(model, "replay_buffer")
+    if off_policy and attached is None and model._last_obs is not None:
+        if found and all(map(_close, split(space, found.normalize_obs(raw)), split(space, model._last_obs))):
+            return found
+        if not surely_normalised(vars(model), off_policy, space):
+            return None
+        found = None
+    if found is None:
         raise ValueError(
             "this model was trained under VecNormalize, whose statistics are not in its file: "
             "load it with env=VecNormalize.load(statistics_path, venv)"
         )
-    return nearby
+    return found
+
+
+def _close(first: np.ndarray, second: np.ndarray) -> bool:
+    return first.shape == second.shape and np.allclose(first, second, atol=0.1)

@@ -63,7 +63,9 @@ class SeatedTeacher(Teacher):
         stepper = self.stepper
         if self.remembers:
             list(self._seats.call("reset", dict.fromkeys(_slots(stepper.live & (stepper.steps == 0)), ())))
-        questions = {slot: (take(stepper.obs, slot) if self.remembers else None,) for slot in _slots(ask)}
+        questions = {
+            slot: (stepper.batcher.row(stepper.obs, slot) if self.remembers else None,) for slot in _slots(ask)
+        }
         for slot, answer in self._seats.call("act", questions):
             self._keep(slot, self._outward(answer) if self._outward else answer, labels, answered)
 

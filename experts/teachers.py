@@ -39,10 +39,20 @@ class Teacher(ABC):
 
 
 class FunctionTeacher(Teacher):
+    def __init__(self, expert: Any, stepper: Stepper) -> None:
+        super().__init__(expert, stepper)
+        self._function = expert
+
     def label(self, ask: np.ndarray, labels: np.ndarray, answered: np.ndarray) -> None:
         for slot, asked in enumerate(ask.tolist()):
             if asked:
-                self._keep(slot, self.expert(take(self.stepper.obs, slot)), labels, answered)
+                self._keep(slot, self._function(self.stepper.batcher.row(self.stepper.obs, slot)), labels, answered)
+
+
+class TableTeacher(FunctionTeacher):
+    def __init__(self, expert: Any, stepper: Stepper) -> None:
+        super().__init__(expert, stepper)
+        self._function = expert.__getitem__
 
 
 class BatchTeacher(Teacher):

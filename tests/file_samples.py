@@ -10,7 +10,6 @@ from pathlib import Path
 import gymnasium as gym
 import numpy as np
 from gymnasium import spaces
-from toys import Draws
 
 from imitation_envs import Dataset, Policy
 from imitation_envs.common.observations import join, leaves, split
@@ -19,6 +18,7 @@ from imitation_envs.learning.examples import Examples
 from imitation_envs.learning.learner import as_learner
 from imitation_envs.wrappers import VectorDAggerWrapper
 from imitation_envs.wrappers.rules import Rule
+from toys import Draws
 
 STATE, IMAGE = spaces.Box(-2, 2, (4,)), spaces.Box(0, 255, (36, 40, 3), np.uint8)
 MIXED = spaces.Dict({"camera": IMAGE, "gear": spaces.Discrete(3), "state": STATE})

@@ -2,7 +2,6 @@
 
 import functools
 
-import classic
 import gymnasium as gym
 import numpy as np
 import pytest
@@ -12,6 +11,7 @@ from stable_baselines3 import PPO
 from stable_baselines3.common.evaluation import evaluate_policy
 from stable_baselines3.common.vec_env import DummyVecEnv
 
+import classic
 from imitation_envs import Dataset, Policy, evaluate, load_policy, make_vec_env
 from imitation_envs.algorithms import backplay, behavior_cloning, dagger, forward_training, searn, smile
 from imitation_envs.experts import privileged

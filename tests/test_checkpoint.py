@@ -10,20 +10,21 @@ import time
 import zipfile
 from pathlib import Path
 
-import classic
 import gymnasium as gym
 import numpy as np
 import pytest
-import runs
 from sklearn.linear_model import Ridge, SGDRegressor
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
+from sklearn.tree import DecisionTreeRegressor
 from stable_baselines3 import PPO, SAC
 from stable_baselines3.common.vec_env import DummyVecEnv, VecNormalize
-from toys import KINDS, Counting, same_data, wrap
 
+import classic
+import runs
 from imitation_envs import Dataset, algorithms
 from imitation_envs.wrappers import DAggerWrapper, SB3DAggerWrapper, VectorDAggerWrapper, checkpoint, collector
+from toys import KINDS, Counting, same_data, wrap
 
 KART = "imitation_envs/KartRacing-v0"
 SMALL = {"rounds": 3, "steps_per_round": 60, "seed": 0}
@@ -142,6 +143,27 @@ def test_a_users_own_files_in_the_folder_are_left_alone(tmp_path):
     (tmp_path / "policy-best.zip").write_text("mine")
     kart().learn(Ridge(), checkpoint=tmp_path, **SMALL)
     assert (tmp_path / "policy-best.zip").read_text() == "mine"
+
+
+def test_another_fitted_expert_makes_another_run(tmp_path):
+    left, right = (make_pipeline(DecisionTreeRegressor()).fit(np.zeros((1, 9)), [side]) for side in (-1, 1))
+    for _ in range(2):
+        kart(expert=left).learn(Ridge(), checkpoint=tmp_path, **SMALL)
+    with pytest.raises(ValueError, match="different run: its expert"):
+        kart(expert=right).learn(Ridge(), checkpoint=tmp_path, **SMALL)
+
+
+def test_an_edited_expert_may_go_on_but_gets_no_old_result(tmp_path):
+    def learn(gain, rounds):
+        def expert(obs):
+            return gain * steer(obs)
+
+        return kart(expert=expert).learn(Ridge(), checkpoint=tmp_path, **SMALL | {"rounds": rounds})
+
+    learn(1.0, 1)
+    with pytest.raises(ValueError, match="has since been edited"):
+        learn(0.5, 1)
+    assert len(learn(0.5, 2).history) == len(learn(0.5, 2).history) == 2
 
 
 def test_a_setting_deep_in_a_pipeline_makes_another_run(tmp_path):

@@ -1,17 +1,20 @@
 """Every kind of expert gets the input that it expects, and its answer lands on the right step."""
 
+import json
+
 import gymnasium as gym
 import numpy as np
 import pytest
+import torch
 from sb3_contrib import MaskablePPO, RecurrentPPO
 from sklearn.tree import DecisionTreeClassifier
-from stable_baselines3 import PPO, SAC
+from stable_baselines3 import PPO, SAC, TD3
 from stable_baselines3.common.vec_env import DummyVecEnv, VecNormalize
-from toys import KINDS, Clock, drive, uneven, wrap
 
 from imitation_envs import evaluate
 from imitation_envs.experts import Expert, batched, make_expert, privileged
 from imitation_envs.wrappers import DAggerWrapper, SB3DAggerWrapper
+from toys import KINDS, Clock, drive, uneven, wrap
 
 KART = "imitation_envs/KartRacing-v0"
 STRAIGHT = np.float32([0])
@@ -104,6 +107,47 @@ def test_a_model_gets_observations_normalised_as_in_its_training(algorithm, tmp_
     if algorithm is PPO:
         with pytest.raises(ValueError, match="trained under VecNormalize"):
             DAggerWrapper(gym.make("Pendulum-v1"), PPO.load(tmp_path / "model"))
+
+
+def test_a_loaded_model_takes_no_normaliser_but_its_own(tmp_path):
+    def float64():
+        return gym.wrappers.TransformObservation(
+            gym.make("Pendulum-v1"), np.float64, gym.spaces.Box(-8, 8, (3,), float)
+        )
+
+    small = {"seed": 0, "policy_kwargs": {"net_arch": [8]}}
+    PPO("MlpPolicy", VecNormalize(pendulums()), n_steps=64, **small).learn(64).save(tmp_path / "ppo")
+    SAC("MlpPolicy", VecNormalize(DummyVecEnv([float64])), **small).learn(20).save(tmp_path / "sac")
+    clone = TD3("MlpPolicy", VecNormalize(pendulums()), policy_kwargs={"net_arch": [8]})
+    DAggerWrapper(gym.make("Pendulum-v1"), lambda obs: [0]).learn(clone, rounds=1, steps_per_round=20, eval_episodes=0)
+    clone.save(tmp_path / "td3")
+    for kind, env in [(PPO, VecNormalize(pendulums())), (SAC, float64()), (TD3, pendulums())]:
+        with pytest.raises(ValueError, match="trained under VecNormalize"):
+            evaluate(kind.load(tmp_path / kind.__name__.lower()), env)
+    (plain := SAC("MlpPolicy", pendulums(), **small)).learn(20).save(tmp_path / "plain")
+    env = SB3DAggerWrapper(clone.env, SAC.load(tmp_path / "plain"))
+    drive(env, 5, STRAIGHT)
+    assert np.allclose(
+        env.dataset.expert_actions, plain.predict(env.dataset.observations, deterministic=True)[0], atol=1e-6
+    )
+
+
+def test_a_table_is_an_expert_and_a_function_gets_plain_ints():
+    for expert in (
+        np.arange(16) % 4,
+        {cell: cell % 4 for cell in range(16)},
+        lambda obs: json.loads(json.dumps(obs)) % 4,
+    ):
+        env = DAggerWrapper(gym.make("FrozenLake-v1"), expert)
+        drive(env, 20, 1)
+        assert np.array_equal(env.dataset.expert_actions, env.dataset.observations % 4)
+
+
+def test_a_tensor_is_an_answer_and_predicts_pair_is_explained():
+    env = DAggerWrapper(gym.make("Pendulum-v1"), lambda obs: torch.ones(1, requires_grad=True))
+    assert drive(env, 1, STRAIGHT)[0]["expert_action"] == 1
+    with pytest.raises(ValueError, match="pass the model itself"):
+        drive(DAggerWrapper(Clock(), PPO("MlpPolicy", Clock()).predict), 1)
 
 
 def test_a_recurrent_model_keeps_its_memory_through_each_episode():

@@ -11,11 +11,11 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from file_samples import STATE, behaviour, estimators, fit, rewrite
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.lib import format as npy
 
+from file_samples import STATE, behaviour, estimators, fit, rewrite
 from imitation_envs import Dataset, load_policy
 
 STORED = Path(__file__).parent / "data" / "files-v1"

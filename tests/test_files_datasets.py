@@ -3,19 +3,19 @@
 import gymnasium as gym
 import numpy as np
 import pytest
-from classic import cartpole
-from file_samples import CHOICE, assert_same, draw, played
 from gymnasium import spaces
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from sklearn.linear_model import Ridge
 from sklearn.tree import DecisionTreeRegressor
-from space_strategies import ACTION_SPACES, observation_spaces
 
+from classic import cartpole
+from file_samples import CHOICE, assert_same, draw, played
 from imitation_envs import Dataset, load_policy
 from imitation_envs.learning.examples import Examples
 from imitation_envs.learning.learner import as_learner
 from imitation_envs.wrappers import DAggerWrapper
+from space_strategies import ACTION_SPACES, observation_spaces
 
 
 def again(dataset, folder):

@@ -9,6 +9,16 @@ import gymnasium as gym
 import numpy as np
 import pytest
 import torch
+from gymnasium import spaces
+from sklearn import calibration, compose, ensemble, gaussian_process, linear_model, naive_bayes, preprocessing, svm
+from sklearn.base import BaseEstimator, RegressorMixin
+from sklearn.cluster import FeatureAgglomeration
+from sklearn.feature_selection import SelectKBest
+from sklearn.model_selection import RandomizedSearchCV
+from sklearn.neighbors import KNeighborsClassifier
+from sklearn.pipeline import make_pipeline
+from stable_baselines3.common.torch_layers import BaseFeaturesExtractor
+
 from classic import cartpole
 from file_samples import (
     CHOICE,
@@ -23,16 +33,6 @@ from file_samples import (
     in_new_process,
     sb3_policy,
 )
-from gymnasium import spaces
-from sklearn import calibration, compose, ensemble, gaussian_process, linear_model, naive_bayes, preprocessing, svm
-from sklearn.base import BaseEstimator, RegressorMixin
-from sklearn.cluster import FeatureAgglomeration
-from sklearn.feature_selection import SelectKBest
-from sklearn.model_selection import RandomizedSearchCV
-from sklearn.neighbors import KNeighborsClassifier
-from sklearn.pipeline import make_pipeline
-from stable_baselines3.common.torch_layers import BaseFeaturesExtractor
-
 from imitation_envs import Policy, evaluate, load_policy
 from imitation_envs.learning.composites import MixturePolicy
 from imitation_envs.wrappers import DAggerWrapper

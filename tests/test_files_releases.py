@@ -6,10 +6,10 @@ from pathlib import Path
 import numpy as np
 import pytest
 import sklearn
-from file_samples import STATE, Threshold, behaviour, draw, estimators, fit, rewrite
 from gymnasium import spaces
 from sklearn.naive_bayes import GaussianNB
 
+from file_samples import STATE, Threshold, behaviour, draw, estimators, fit, rewrite
 from imitation_envs import Dataset, load_policy
 from imitation_envs.common.observations import split
 from imitation_envs.learning.files.archive import VERSION

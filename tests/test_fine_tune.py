@@ -5,7 +5,6 @@ import gymnasium as gym
 import numpy as np
 import pytest
 import torch
-from classic import EXPERTS
 from gymnasium import spaces
 from sb3_contrib import RecurrentPPO
 from sklearn.linear_model import Ridge
@@ -13,6 +12,7 @@ from stable_baselines3 import A2C, DDPG, DQN, PPO, SAC, TD3
 from stable_baselines3.common.env_util import make_vec_env
 from stable_baselines3.common.vec_env import DummyVecEnv, VecNormalize
 
+from classic import EXPERTS
 from imitation_envs import evaluate
 from imitation_envs.algorithms import fine_tune
 from imitation_envs.learning.sb3_learner import SB3Learner

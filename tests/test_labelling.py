@@ -3,17 +3,17 @@
 import copy
 import threading
 
-import classic
 import gymnasium as gym
 import numpy as np
 import pytest
 from gymnasium.utils.env_checker import check_env
 from stable_baselines3 import A2C, DQN
 from stable_baselines3.common.vec_env import DummyVecEnv, VecFrameStack, VecNormalize
-from toys import KINDS, VECTOR_KINDS, Clock, Counting, drive, uneven, wrap
 
+import classic
 from imitation_envs import Dataset
 from imitation_envs.wrappers import DAggerWrapper, Intervention, SB3DAggerWrapper, VectorDAggerWrapper
+from toys import KINDS, VECTOR_KINDS, Clock, Counting, drive, uneven, wrap
 
 
 @pytest.mark.parametrize("kind", [*KINDS, "subproc"])

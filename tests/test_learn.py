@@ -1,6 +1,5 @@
 """The round loop."""
 
-import classic
 import gymnasium as gym
 import numpy as np
 import pandas
@@ -9,11 +8,12 @@ from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.tree import DecisionTreeClassifier
 from stable_baselines3.common.evaluation import evaluate_policy
 from stable_baselines3.common.monitor import Monitor
-from toys import KINDS, Clock, Counting, uneven, wrap
 
+import classic
 from imitation_envs import Dataset, Policy, evaluate
 from imitation_envs.learning import Learner
 from imitation_envs.wrappers import DAggerWrapper, exponential, linear
+from toys import KINDS, Clock, Counting, drive, uneven, wrap
 
 
 class Constant(Policy):
@@ -122,6 +122,25 @@ def test_no_label_is_lost_to_an_error_and_learn_can_be_called_again(where, error
     kept = len(env.dataset)
     assert kept == expert.calls - (where == "expert") >= 24
     assert env.learn(Fragile(), rounds=2, steps_per_round=20).history[-1]["labels"] == kept + 40
+
+
+@pytest.mark.parametrize("kind", ["single", "async", "dummy"])
+def test_a_moving_reward_scale_does_not_choose_the_policy(kind):
+    env = wrap(kind, [lambda: gym.wrappers.NormalizeReward(Clock())] * 2, lambda obs: 1)
+    run = env.learn(Scripted(1, 1, 1), rounds=3, steps_per_round=20)
+    assert len({record["mean_return"] for record in run.history}) == 1
+    drive(env, 20, 1)
+    env.close()
+    assert len(set(env.dataset.episodes[-2].rewards)) > 1  # it moves again
+
+
+def test_an_eval_env_gets_the_training_envs_observation_scale():
+    inner, other = (gym.wrappers.NormalizeObservation(Clock()) for _ in range(2))
+    drive(inner, 20)
+    with pytest.warns(UserWarning, match="frozen"):
+        env = DAggerWrapper(inner, lambda obs: 1)
+    env.learn(Scripted(1), rounds=1, steps_per_round=5, eval_env=other)
+    assert np.array_equal(other.reset()[0], env.dataset.observations[0])
 
 
 def test_a_second_run_with_the_same_seed_labels_new_episodes():

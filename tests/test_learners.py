@@ -4,7 +4,6 @@ import csv
 import subprocess
 import sys
 
-import classic
 import gymnasium as gym
 import numpy as np
 import pytest
@@ -27,10 +26,11 @@ from stable_baselines3 import A2C, DDPG, DQN, PPO, SAC, TD3
 from stable_baselines3.common.logger import configure
 from stable_baselines3.common.torch_layers import BaseFeaturesExtractor
 from stable_baselines3.common.vec_env import DummyVecEnv, VecFrameStack, VecNormalize
-from toys import Clock, Draws, wrap
 
+import classic
 from imitation_envs import evaluate
 from imitation_envs.wrappers import DAggerWrapper, SB3DAggerWrapper, VectorDAggerWrapper
+from toys import Clock, Draws, wrap
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 PLANE = spaces.Box(-1, 1, (2,))

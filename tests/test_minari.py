@@ -6,16 +6,16 @@ import uuid
 import gymnasium as gym
 import numpy as np
 import pytest
-from classic import cartpole
-from file_samples import CHOICE, IMAGE, STATE, assert_same, draw, played
 from gymnasium import spaces
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from sklearn.linear_model import Ridge
-from space_strategies import ACTION_SPACES, observation_spaces
 
+from classic import cartpole
+from file_samples import CHOICE, IMAGE, STATE, assert_same, draw, played
 from imitation_envs import Dataset
 from imitation_envs.wrappers import DAggerWrapper
+from space_strategies import ACTION_SPACES, observation_spaces
 
 minari = pytest.importorskip("minari")
 pytestmark = pytest.mark.filterwarnings(r"ignore:\S+ is (set to )?None")  # Minari's, for each optional field

@@ -3,12 +3,12 @@ import copy
 import gymnasium as gym
 import numpy as np
 import pytest
-from classic import cartpole, pendulum
 from gymnasium import spaces
 from sklearn.linear_model import LogisticRegression, Ridge, SGDRegressor
 from sklearn.neighbors import KNeighborsRegressor
 from sklearn.tree import DecisionTreeClassifier
 
+from classic import cartpole, pendulum
 from imitation_envs import Dataset, Policy, evaluate
 from imitation_envs.algorithms import backplay, behavior_cloning, dagger, dart, forward_training, smile
 from imitation_envs.experts import Expert, batched

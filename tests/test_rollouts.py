@@ -3,13 +3,13 @@ import threading
 import gymnasium as gym
 import numpy as np
 import pytest
-from classic import cartpole
 from gymnasium import spaces
 from sklearn.linear_model import Ridge
 from sklearn.tree import DecisionTreeClassifier
 from stable_baselines3 import PPO
 from stable_baselines3.common.vec_env import DummyVecEnv, VecNormalize
 
+from classic import cartpole
 from imitation_envs import evaluate, make_vec_env
 from imitation_envs.algorithms import aggrevate, dagger, lols, searn
 from imitation_envs.experts import Expert, batched, make_expert, privileged
@@ -241,3 +241,15 @@ def test_bad_settings_are_refused(setting, message):
 def test_an_expert_that_may_abstain_is_refused():
     with pytest.raises(ValueError, match="always answers"):
         aggrevate(DAggerWrapper(Lock(), greedy, query=Intervention()), DecisionTreeClassifier())
+
+
+def test_an_expert_that_closes_over_the_env_reads_the_copy_in_a_roll_out(tmp_path):
+    def labels(expert_for, folder):
+        cart = gym.make("CartPole-v1")
+        env = DAggerWrapper(cart, expert_for(cart))
+        options = {"rounds": 1, "steps_per_round": 20, "seed": 0, "eval_episodes": 0, "checkpoint": tmp_path / folder}
+        aggrevate(env, Ridge(), rollout_horizon=20, **options)
+        return env.dataset.expert_actions.tolist()
+
+    closure = labels(lambda cart: lambda obs: int(cart.unwrapped.state[2:].sum() > 0), "closure")
+    assert closure == labels(lambda cart: lambda obs: int(obs[2:].sum() > 0), "plain")

@@ -2,13 +2,13 @@
 
 import math
 
-import classic
 import gymnasium as gym
 import numpy as np
 import pytest
 from scipy.stats import norm
 from sklearn.linear_model import LogisticRegression
 
+import classic
 from imitation_envs import Policy, algorithms, evaluate, make_vec_env, theory
 from imitation_envs.envs.tightrope.game import CLIMB, LEFT, NOISE, RIGHT
 from imitation_envs.experts import batched

@@ -12,11 +12,11 @@ import numpy as np
 import pytest
 from gymnasium.envs.classic_control import PendulumEnv
 from sklearn.linear_model import Ridge
-from toys import same_data
 
 from imitation_envs import Dataset
 from imitation_envs.experts import privileged
 from imitation_envs.wrappers import DAggerWrapper, VectorDAggerWrapper, shipping
+from toys import same_data
 
 KART = "imitation_envs/KartRacing-v0"
 OPTIONS = {"rounds": 3, "steps_per_round": 61, "beta": 0.5, "seed": 0, "workers": 2}
@@ -82,11 +82,11 @@ def test_an_env_that_cannot_travel_is_made_by_a_factory():
         env.unwrapped.lock = threading.Lock()
         return env
 
-    env = DAggerWrapper(make(), lambda obs: int(obs[2] > 0))
+    env = DAggerWrapper(make(), lambda obs: int(env.unwrapped.state[2] > 0))
     with pytest.raises(ValueError, match="pass env_factory="):
         env.learn(Ridge(), **OPTIONS)
     env.learn(Ridge(), env_factory=make, max_labels=101, **OPTIONS)
-    assert len(env.dataset) == 101
+    assert len(env.dataset) == 101 and np.array_equal(env.dataset.expert_actions, env.dataset.observations[:, 2] > 0)
 
 
 def test_sb3s_wrappers_travel():

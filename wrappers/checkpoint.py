@@ -15,7 +15,7 @@ from imitation_envs.learning.files.parts import Part, count_parts, prefixed, rea
 from imitation_envs.learning.table import Table
 from imitation_envs.wrappers.collecting import Tally
 from imitation_envs.wrappers.collector import PAUSE_SECONDS
-from imitation_envs.wrappers.identity import classes_in, describe_run
+from imitation_envs.wrappers.identity import classes_in, describe_run, expert_version
 from imitation_envs.wrappers.journal import Journal
 from imitation_envs.wrappers.policy_store import PolicyStore
 
@@ -25,12 +25,14 @@ _FIELDS = {
     "labeller": ("round", "round_is_empty"),
     "validation": ("episodes", "best_return"),
 }
+_MEND = "Use another folder; Dataset.load(folder) gives its labels to a new run"
 
 
 class Checkpoint:
     def __init__(self, loop: Any, folder: Any, play_round: Any) -> None:
         self._loop, self._folder = loop, Path(folder)
         self._run = describe_run(loop, play_round)
+        self._expert = expert_version(loop.labeller.teacher.expert)
         self._owners = {"loop": loop, "labeller": loop.labeller, "validation": loop.validation}
         self._policies = PolicyStore(self._folder, [*loop.options.get("trusted", ()), *classes_in(loop.learner)])
         self._journal = Journal(loop.stepper.observation_space)
@@ -107,6 +109,7 @@ class Checkpoint:
         state |= {"history": loop.history[self._records :], "entropy": loop.entropy}
         manifest = {
             "run": self._run,
+            "expert": self._expert,
             "tail": tail,
             "state": json.dumps(state, default=np.generic.item),  # as text, since it holds NaN and long integers
             "policies": self._policies.write(policies, self._part),
@@ -133,6 +136,8 @@ class Checkpoint:
         assert stored is not None
         if not _agree(loop.dataset.steps, stored.steps):
             raise ValueError(f"{self._folder} belongs to a run with other labels than this env's dataset has")
+        if len(history) >= loop.rounds and last[0]["expert"] != self._expert:
+            raise ValueError(f"{self._folder} holds a finished run whose expert has since been edited. {_MEND}")
         loop.history[:] = history.values()
         self._restore_state(last[0])
         if loop.dataset.steps.size <= stored.steps.size:
@@ -150,8 +155,7 @@ class Checkpoint:
         for name, value in self._run.items():
             if stored.get(name) != value:
                 raise ValueError(
-                    f"{self._folder} belongs to a different run: its {name} is {stored.get(name)}, not {value}. "
-                    "Use another folder; Dataset.load(folder) gives its labels to a new run"
+                    f"{self._folder} belongs to a different run: its {name} is {stored.get(name)}, not {value}. {_MEND}"
                 )
 
     def _restore_state(self, manifest: dict[str, Any]) -> None:

@@ -9,10 +9,11 @@ import re
 from typing import Any
 
 import numpy as np
+from gymnasium.vector.utils import batch_space
 
-from imitation_envs.common.observations import Batcher
 from imitation_envs.common.subenvs import in_each, layers
-from imitation_envs.learning.policy import Policy
+from imitation_envs.experts.models import EstimatorTeacher
+from imitation_envs.experts.teachers import PolicyTeacher
 
 _PLAIN = (str, bool, numbers.Real, type(None))
 
@@ -52,15 +53,18 @@ def describe(value: Any, depth: int = 0) -> str:
     return f"{type(value).__name__}({describe(settings, depth + 1)})"
 
 
+def _code(function: Any) -> str:
+    code = function.__code__
+    return _digest(code.co_code, code.co_names, [one for one in code.co_consts if isinstance(one, _PLAIN)])
+
+
 def _function(function: Any) -> str:
     """A named function may be mended between two calls. A lambda is known by its code alone."""
-    code = function.__code__
-    constants = [constant for constant in code.co_consts if isinstance(constant, _PLAIN)]
-    return f"lambda {_digest(code.co_code, code.co_names, constants)}" if code.co_name == "<lambda>" else code.co_name
+    return f"lambda {_code(function)}" if function.__name__ == "<lambda>" else function.__name__
 
 
 def classes_in(value: Any, depth: int = 0) -> list[Any]:
-    """The classes and functions that a learner is built of. The user has just passed them, so a checkpoint may load them."""
+    """What a learner is built of. The user has just passed these classes and functions, so they may be loaded."""
     if isinstance(value, type) or inspect.isfunction(value):
         return [value]
     if isinstance(value, _PLAIN) or depth > 10:
@@ -88,20 +92,39 @@ def describe_expert(expert: Any) -> str:
         return f"{describe_expert(expert.func)} given {describe([expert.args, expert.keywords])}"
     if inspect.ismethod(expert):
         return expert.__qualname__
-    if isinstance(expert, Policy):  # known by what it answers
-        space, batcher = copy.deepcopy(expert.observation_space), Batcher(expert.observation_space)
-        space.seed(0)
-        answers = [expert.decide(batcher.one(space.sample()), 0, np.random.default_rng(0)) for _ in range(32)]
-        return f"a policy that answers {_digest(np.round(answers, 2).tolist())}"
-    if hasattr(expert, "get_params"):
-        fitted = [one.tobytes() for one in vars(expert).values() if isinstance(one, np.ndarray) and one.dtype != object]
-        return f"{describe(expert)} with weights {_digest(*fitted)}"
     if hasattr(expert, "policy_kwargs"):
         weights = [parameter.numpy(force=True).tobytes() for parameter in expert.policy.parameters()]
         return f"{type(expert).__name__} with weights {_digest(*weights)}"
     if hasattr(expert, "skill"):
         return f"{type(expert).__name__}(skill={expert.skill!r})"
     return type(expert).__name__
+
+
+def describe_teacher(teacher: Any) -> str:
+    """A fitted model is known by what it answers on some observations."""
+    if not isinstance(teacher, PolicyTeacher | EstimatorTeacher):
+        return describe_expert(teacher.expert)
+    if isinstance(teacher, EstimatorTeacher) and not hasattr(teacher.expert, "n_features_in_"):
+        return type(teacher.expert).__name__  # anything with `predict`, whose calls may be costly
+    space = batch_space(copy.deepcopy(teacher.stepper.observation_space), 64)
+    space.seed(0)
+    if isinstance(teacher, EstimatorTeacher):
+        answers = teacher.predict(space.sample())
+    else:
+        answers = teacher.expert.decide(space.sample(), 0, np.random.default_rng(0))
+    return f"a model that answers {_digest(np.round(answers, 2).tolist())}"
+
+
+def expert_version(expert: Any) -> str:
+    """What `describe_expert` lets change, so that a function can be mended: its code, and its gains and tables."""
+    expert = getattr(expert, "function", expert)
+    if not inspect.isfunction(expert):
+        return ""
+    found = inspect.getclosurevars(expert)
+    held = {**found.globals, **found.nonlocals}
+    return _digest(
+        _code(expert), describe({name: one for name, one in held.items() if isinstance(one, float | np.ndarray)})
+    )
 
 
 def _layer(layer: Any) -> str:
@@ -130,6 +153,6 @@ def describe_run(loop: Any, play_round: Any) -> dict[str, str]:
     return {
         "env": describe_env(stepper.env),
         "spaces": f"{stepper.observation_space} and {stepper.action_space}",
-        "expert": describe_expert(loop.labeller.teacher.expert),
+        "expert": describe_teacher(loop.labeller.teacher),
         "algorithm": describe_algorithm(play_round),
     } | {name: describe(value) for name, value in settings.items()}

@@ -10,7 +10,7 @@ import numpy as np
 
 from imitation_envs.common.checks import check_share
 from imitation_envs.common.stepper import Stepper
-from imitation_envs.common.subenvs import in_each, layers
+from imitation_envs.common.subenvs import in_each, layers, observation_scalers
 from imitation_envs.experts.kinds import teacher_for
 from imitation_envs.experts.oracles import oracle_of
 from imitation_envs.learning.dataset import Dataset
@@ -45,8 +45,8 @@ class Labeller:
         self._annotate = getattr(layers(stepper.env)[-1], "annotate", None) if stepper.env.render_mode else None
         if any([_freeze_normalizers(stepper.env), *in_each(stepper.env, _freeze_normalizers)]):
             warnings.warn(
-                "NormalizeObservation has been frozen, or stored observations would go stale. To keep it "
-                "updating, put it outside the DAgger wrapper",
+                "NormalizeObservation has been frozen, or stored observations would go stale. The policy "
+                "needs these same statistics wherever it plays",
                 stacklevel=4,
             )
 
@@ -144,13 +144,12 @@ class Labeller:
 
 def labeller_of(env: Any) -> Labeller:
     if not isinstance(labeller := getattr(env, "labeller", None), Labeller):
-        raise TypeError(f"env must be wrapped, as in DAggerWrapper(env, expert), but is {env!r}")
+        raise TypeError(f"env must be wrapped, as in DAggerWrapper(env, expert), with that outermost; but is {env!r}")
     return labeller
 
 
 def _freeze_normalizers(env: Any) -> bool:
-    kinds = (gym.wrappers.NormalizeObservation, gym.wrappers.vector.NormalizeObservation)
-    moving = [layer for layer in layers(env) if isinstance(layer, kinds) and layer.update_running_mean]
+    moving = [layer for layer in observation_scalers(env) if layer.update_running_mean]
     for layer in moving:
         layer.update_running_mean = False
     return bool(moving)

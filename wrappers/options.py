@@ -25,6 +25,8 @@ class Options(TypedDict, total=False):
 
 
 def check_options(options: Options) -> None:
+    if misplaced := sorted({"expert", "query", "dataset"} & set(options)):
+        raise TypeError(f"{misplaced[0]} goes to the wrapper, as in DAggerWrapper(env, {misplaced[0]}=...)")
     if unknown := sorted(set(options) - set(Options.__annotations__)):
         raise TypeError(f"unknown keyword {unknown[0]!r}; the shared ones are {', '.join(Options.__annotations__)}")
     check_count("workers", options.get("workers", 1))

@@ -7,7 +7,7 @@ import gymnasium as gym
 import numpy as np
 
 from imitation_envs.common.observations import join, leaves, split
-from imitation_envs.common.subenvs import Residents, in_each, is_native, layers
+from imitation_envs.common.subenvs import Residents, in_each, is_game, is_native, layers
 from imitation_envs.wrappers.labeller import Labeller
 from imitation_envs.wrappers.rules import Rule
 
@@ -25,7 +25,7 @@ def _forgets(layer: Any) -> bool:
 
 def _is_plain_game(env: Any) -> bool:
     *wrappers, base = layers(env)
-    return "game" in vars(base) and hasattr(base, "set_state") and all(map(_forgets, wrappers))
+    return is_game(base) and all(map(_forgets, wrappers))
 
 
 class _Game:

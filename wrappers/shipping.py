@@ -12,6 +12,7 @@ import gymnasium as gym
 import numpy as np
 
 from imitation_envs.common.observations import Features, check_spaces
+from imitation_envs.common.rebinding import Detached
 from imitation_envs.common.stepper import kind_of, stepper_for
 from imitation_envs.common.subenvs import in_each
 from imitation_envs.wrappers.labeller import Labeller
@@ -43,18 +44,21 @@ def _dumps(*values: Any) -> bytes:
 
 
 def pack(labeller: Labeller, env_factory: Callable[[], Any] | None) -> bytes:
-    stepper, env = labeller.stepper, labeller.stepper.env
+    stepper, env, expert = labeller.stepper, labeller.stepper.env, labeller.teacher.expert
     wanted = types.SimpleNamespace(
         **{name: getattr(stepper, name) for name in ("observation_space", "action_space", "num_envs")}
     )
+    if env_factory:
+        try:
+            return _dumps(env_factory, Detached(expert, env), wanted)
+        except Exception:
+            return _dumps(env_factory, _no_expert, wanted)
     try:
-        packed = _dumps(env_factory or (lambda: env), labeller.teacher.expert, wanted)
+        packed = _dumps(lambda: env, expert, wanted)
     except Exception as error:
-        if env_factory is None:
-            raise ValueError(f"the env or expert cannot be sent to a worker ({error!r}): {_HINT}") from error
-        return _dumps(env_factory, _no_expert, wanted)
+        raise ValueError(f"the env or expert cannot be sent to a worker ({error!r}): {_HINT}") from error
     labeller.cut(stepper.everyone)
-    if env_factory is None and any([_was_changed(env), *in_each(env, _was_changed)]):
+    if any([_was_changed(env), *in_each(env, _was_changed)]):
         raise ValueError(f"the env was changed after it was made, and its copy in a worker would not be: {_HINT}")
     return packed
 
@@ -64,10 +68,11 @@ def _was_changed(env: Any) -> bool:
     base: Any = env.unwrapped
     if not isinstance(base, gym.utils.EzPickle):
         return False
-    return not np.allclose(_trail(base), _trail(copy.copy(base)), rtol=1e-3, atol=1e-3)
+    slack = 0.05 if hasattr(base, "world") else 1e-3  # a Box2D world outlives a reset, and keeps a trace of its past
+    return not np.allclose(_trail(base), _trail(copy.copy(base)), rtol=1e-3, atol=slack)
 
 
-def _trail(env: gym.Env) -> np.ndarray:
+def _trail(env: Any) -> np.ndarray:
     stepper, trail = stepper_for(env), []
     stepper.reset(0)
     for _ in range(10):
@@ -85,6 +90,7 @@ def unpack(packed: bytes) -> Labeller:
     try:
         make, expert, wanted = cloudpickle.loads(packed)
         env = make()
+        expert = expert.attached(env) if isinstance(expert, Detached) else expert
         labeller = vars(env).get("labeller") or Labeller(stepper_for(env), expert, 0, None, None)
     except Exception as error:
         raise ValueError(f"the env or expert cannot be rebuilt in a worker ({error!r}): {_HINT}") from error

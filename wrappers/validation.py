@@ -6,6 +6,7 @@ from typing import Any
 from imitation_envs.common.checks import check_count
 from imitation_envs.common.observations import check_spaces
 from imitation_envs.common.stepper import Stepper, stepper_for
+from imitation_envs.common.subenvs import observation_scalers
 from imitation_envs.learning.evaluation import play
 from imitation_envs.learning.policy import Policy
 
@@ -25,6 +26,8 @@ class Validation:
         self._stepper = training if eval_env is None else stepper_for(eval_env)
         if eval_env is not None:
             check_spaces("eval_env", self._stepper, training)
+            for ours, theirs in zip(observation_scalers(training.env), observation_scalers(eval_env)):
+                theirs.obs_rms, theirs.update_running_mean = ours.obs_rms, False
         twin = self._stepper.twin(1)
         self._native = twin is not None
         self._stepper = twin or self._stepper

@@ -2,6 +2,7 @@
 
 import contextlib
 import copy
+import pickle
 import random
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
@@ -12,12 +13,12 @@ import gymnasium as gym
 import numpy as np
 from gymnasium.utils.env_checker import data_equivalence
 
+from imitation_envs.common.rebinding import Detached
 from imitation_envs.common.stepper import Stepper, stepper_for
-from imitation_envs.common.subenvs import is_native, layers
-from imitation_envs.envs.base import GameBase
+from imitation_envs.common.subenvs import is_game, is_native, layers
 from imitation_envs.experts.base import Expert, Oracle, privileged
 from imitation_envs.experts.kinds import teacher_for
-from imitation_envs.experts.teachers import Teacher
+from imitation_envs.experts.teachers import BatchTeacher, FunctionTeacher, Teacher
 
 # Wrappers that change no observation, action or reward. They go by name, as SB3 may not be installed.
 _ONLOOKERS = {"OrderEnforcing", "PassiveEnvChecker", "TimeLimit", "RecordEpisodeStatistics"}
@@ -113,7 +114,7 @@ class _GameSnapshots(Snapshots):
     def __init__(self, teacher: Teacher, twin: Stepper) -> None:
         super().__init__(teacher)
         self._twin_teacher = teacher_for(teacher.expert, twin)
-        self._bases = [stack[-1] for stack in _stacks(self.stepper.env) if isinstance(stack[-1], GameBase)]
+        self._bases = [stack[-1] for stack in _stacks(self.stepper.env) if is_game(stack[-1])]
 
     def branches(self, slots: np.ndarray, count: int) -> Iterator[contextlib.AbstractContextManager[Branch]]:
         state = self._bases[0].state if len(self._bases) == 1 else np.concatenate([b.state for b in self._bases])
@@ -126,8 +127,9 @@ class _CopySnapshots(Snapshots):
     An env with `get_state` and `set_state` is not copied: copies of its wrappers play it, and it is then set back.
     """
 
-    def __init__(self, teacher: Teacher) -> None:
+    def __init__(self, teacher: Teacher, closure: Detached | None) -> None:
         super().__init__(teacher)
+        self._closure = closure
         stepper, stacks = self.stepper, _stacks(self.stepper.env)
         if len(stacks) == 1 and not isinstance(stepper.env, gym.Env) and not is_native(stepper.env):
             raise ValueError(
@@ -171,7 +173,9 @@ class _CopySnapshots(Snapshots):
             if "venv" in vars(layer):  # an SB3 wrapper; VecNormalize would leave its env out of a copy
                 twin = memo[id(layer)] = object.__new__(type(layer))
                 vars(twin).update(copy.deepcopy(vars(layer), memo))
-        return copy.deepcopy(self.teacher, memo)
+        memo[id(self.teacher.on_answer)] = None  # a checkpoint hears of no roll-out
+        teacher = copy.deepcopy(self.teacher, memo)
+        return teacher_for(self._closure.attached(teacher.stepper.env), teacher.stepper) if self._closure else teacher
 
     def verify(self) -> None:
         stepper, rng = self.stepper, np.random.default_rng(0)
@@ -188,7 +192,7 @@ class _CopySnapshots(Snapshots):
         except Exception as error:
             raise ValueError(
                 f"roll-outs need a snapshot of {stepper.env} and of the expert's memory, but copying them and "
-                f"playing on failed with {error!r}. {_MEND}"
+                f"playing on failed with {error!r}, as with envs that use EzPickle. {_MEND}"
             ) from error
         if not data_equivalence(copied, _play(stepper, actions)):
             raise ValueError(
@@ -228,7 +232,7 @@ def _twin(stepper: Stepper) -> Stepper | None:
     if not all(type(layer).__name__ in _ONLOOKERS for stack in stacks for layer in stack[:-1]):
         return None
     playing = stacks[1:] or stacks
-    if not all(isinstance(stack[-1], GameBase) for stack in playing):
+    if not all(is_game(stack[-1]) for stack in playing):
         return None
     if stacks[1:] and len({cloudpickle.dumps((s[-1].game, stepper_for(s[0]).facts)) for s in playing}) > 1:
         return None
@@ -237,9 +241,18 @@ def _twin(stepper: Stepper) -> Stepper | None:
     return twin
 
 
+def _closure(teacher: Teacher) -> Detached | None:
+    """A function that refers to the env itself. In a roll-out it must refer to the copy."""
+    if type(teacher) in (FunctionTeacher, BatchTeacher):
+        with contextlib.suppress(TypeError, pickle.PicklingError):  # then it can only be shared
+            detached = Detached(teacher.expert, teacher.stepper.env)
+            return detached if detached.refers_to_env else None
+    return None
+
+
 def snapshots_for(teacher: Teacher) -> Snapshots:
     """The fastest way to branch off the env that this teacher is tied to."""
     reads_one_env = isinstance(teacher.expert, privileged) and not is_native(teacher.stepper.env)
-    remembers = isinstance(teacher.expert, Expert) or getattr(teacher, "_recurrent", False)
-    twin = None if reads_one_env or remembers else _twin(teacher.stepper)
-    return _GameSnapshots(teacher, twin) if twin else _CopySnapshots(teacher)
+    closure = _closure(teacher)
+    twin = None if reads_one_env or closure or teacher.remembers else _twin(teacher.stepper)
+    return _GameSnapshots(teacher, twin) if twin else _CopySnapshots(teacher, closure)

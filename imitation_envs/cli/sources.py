@@ -19,6 +19,7 @@ from imitation_envs.cli.folders import CHECKPOINT, POLICY
 from imitation_envs.cli.options import SOURCES
 from imitation_envs.common.lazy import require
 from imitation_envs.experts import make_expert
+from imitation_envs.experts.models import surely_normalised
 from imitation_envs.learning.dataset import Dataset
 
 _IMPORTABLE = re.compile(r"[\w.]+:[\w.]+")
@@ -45,10 +46,14 @@ def load_actor(source: str, env: gym.Env, skill: float, statistics: Path | None,
         if not trust:
             raise ValueError(f"{source} is an SB3 file, a pickle that runs code as it loads: add --trust if you do")
         return _sb3_policy(Path(source), statistics, env)
+    if source.endswith(".py"):
+        raise ValueError(f"name a function in {source}, as {Path(source).stem}:NAME")
     if Path(source).exists():
         return imitation_envs.load_policy(_policy_file(source))
     if _IMPORTABLE.fullmatch(source):
         return _imported(source)
+    if Path(source + ".zip").exists():
+        raise ValueError(f"there is no file {source}, but there is {source}.zip")
     raise ValueError(f"there is no file {source}. Name one of: {SOURCES}")
 
 
@@ -113,7 +118,7 @@ def _sb3_policy(path: Path, statistics: Path | None, env: gym.Env) -> Any:
     if statistics:
         saved = vars(pickle.loads(statistics.read_bytes()))
         policy._vec_normalize_env = SimpleNamespace(**saved)
-    elif on_policy and data["_last_original_obs"] is not None:
+    elif surely_normalised(data, not on_policy, env.observation_space):
         raise ValueError(f"{path} was trained under VecNormalize: give its statistics with --vec-normalize FILE")
     return policy
 

@@ -107,9 +107,9 @@ def train(
 
 
 def _brief(history: list[dict[str, Any]]) -> list[dict[str, Any]]:
-    """Less the counts that only repeat the labels, so that the table fits a terminal."""
+    """At most nine columns, and no count that only repeats the labels, so that the table fits a terminal."""
     same = [key for key in ("steps", "queries") if all(record[key] == record["labels"] for record in history)]
-    return [{key: value for key, value in record.items() if key not in same} for record in history]
+    return [{key: record[key] for key in [key for key in record if key not in same][:9]} for record in history]
 
 
 def _nobody(obs: Any) -> None:

@@ -106,12 +106,14 @@ class Actions:
 
     def _numbers(self, answer: Any, who: str) -> np.ndarray:
         try:
-            array = np.asarray(answer)
+            array = np.asarray(answer.detach().cpu() if hasattr(answer, "detach") else answer)
             if array.dtype.kind in "fiub":
                 return array
         except ValueError:  # ragged
             pass
-        raise ValueError(f"{who} {reprlib.repr(answer)}, which is not an action in {self.space}")
+        pair = isinstance(answer, tuple) and len(answer) == 2 and answer[1] is None  # from SB3's `predict`
+        mend = ": pass the model itself, or take predict(obs)[0]" * pair
+        raise ValueError(f"{who} {reprlib.repr(answer)}, which is not an action in {self.space}{mend}")
 
     def _surely_within(self, values: np.ndarray) -> bool:
         """Whether all lie within the tightest bounds. The arg functions are the quickest, and they find NaN."""

@@ -27,6 +27,9 @@ class Normalizer:
         if vec_normalize is None or not vec_normalize.norm_obs:
             return None
         parts = running_statistics(vec_normalize, space)
+        for part, leaf in zip(parts, leaves(space)):
+            if part and (part.mean.ndim != len(leaf.shape) or np.remainder(leaf.shape, part.mean.shape).any()):
+                raise ValueError(f"the VecNormalize is for observations of shape {part.mean.shape}, not for {leaf}")
         statistics = [part and (part.mean.copy(), np.sqrt(part.var + vec_normalize.epsilon)) for part in parts]
         return cls(space, statistics, float(vec_normalize.clip_obs))
 

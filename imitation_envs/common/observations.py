@@ -80,6 +80,16 @@ class Batcher:
                 return array
         return self._convert(observations, lambda array: array)
 
+    def row(self, batch: Any, slot: int) -> Any:
+        """A copy of one observation as an env gives it, with a Discrete one as a plain int."""
+        if self._plain and self._plain[0]:
+            return batch[slot].copy()
+        parts = zip(split(self.space, batch), leaves(self.space))
+        return join(
+            self.space,
+            [part.item(slot) if type(leaf) is spaces.Discrete else part[slot].copy() for part, leaf in parts],
+        )
+
     def is_one(self, value: Any) -> bool:
         """Whether this is one observation, and no batch."""
         return np.ndim(self._split(value)[0]) <= len(self._leaves[0][0])

@@ -82,7 +82,8 @@ class SB3Stepper(Stepper):
         try:
             if training:
                 self.vec_normalize.training = False
-            yield
+            with super().frozen():
+                yield
         finally:
             if training:
                 self.vec_normalize.training = True

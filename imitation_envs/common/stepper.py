@@ -13,9 +13,10 @@ from gymnasium.vector import AutoresetMode
 
 from imitation_envs.common.actions import Actions
 from imitation_envs.common.observations import Batcher, split
-from imitation_envs.common.subenvs import in_each, layers
+from imitation_envs.common.subenvs import in_each, is_game, layers
 
 _CHECKS = (gym.wrappers.OrderEnforcing, gym.wrappers.PassiveEnvChecker, gym.wrappers.TimeLimit)
+_REWARD_SCALERS = (gym.wrappers.NormalizeReward, gym.wrappers.vector.NormalizeReward)
 
 
 def _facts(env: Any) -> dict[str, Any]:
@@ -24,7 +25,16 @@ def _facts(env: Any) -> dict[str, Any]:
     metadata = getattr(stack[-1], "metadata", {})
     limits = [vars(layer).get(name) for layer in stack for name in ("_max_episode_steps", "max_episode_steps")]
     facts = {name: metadata.get(name) for name in ("oracle", "metrics", "ratios", "episodes")}
+    facts["scales_rewards"] = any(isinstance(layer, _REWARD_SCALERS) for layer in stack)
     return facts | {"max_steps": min(filter(None, [*limits, metadata.get("max_steps")]), default=None)}
+
+
+def _hold_reward_scale(hold: bool, env: Any) -> None:
+    for layer in layers(env):
+        if isinstance(layer, _REWARD_SCALERS):
+            before = vars(layer).setdefault("_imitation_envs_before", [])
+            before += [layer.update_running_mean] * hold
+            layer.update_running_mean = not hold and before.pop()
 
 
 class Stepper(ABC):
@@ -80,13 +90,23 @@ class Stepper(ABC):
 
     @contextlib.contextmanager
     def frozen(self) -> Iterator[None]:
-        """Keep any running normaliser as it is meanwhile."""
-        yield
+        """Keep any running normaliser as it is meanwhile, so that returns can be compared."""
+
+        def hold(on: bool) -> None:
+            _hold_reward_scale(on, self.env)
+            if self.facts["scales_rewards"]:
+                in_each(self.env, functools.partial(_hold_reward_scale, on))
+
+        hold(True)
+        try:
+            yield
+        finally:
+            hold(False)
 
     def twin(self, num_envs: int) -> "Stepper | None":
         """A separate native batch that plays the very same episodes, where the env is one of our games."""
         *wrappers, base = (layer for layer in layers(self.env) if type(layer).__name__ != "GameVecEnv")
-        if "game" in vars(base) and hasattr(base, "batched") and all(type(layer) in _CHECKS for layer in wrappers):
+        if is_game(base) and all(type(layer) in _CHECKS for layer in wrappers):
             twin = VectorStepper(base.batched(num_envs))
             twin.facts = self.facts
             return twin
@@ -147,6 +167,10 @@ class SingleStepper(Stepper):
 class VectorStepper(Stepper):
     def __init__(self, env: gym.vector.VectorEnv) -> None:
         super().__init__(env, env.num_envs, env.single_observation_space, env.single_action_space)
+        if any(isinstance(layer, gym.wrappers.vector.DictInfoToList) for layer in layers(env)):
+            raise TypeError(
+                "infos must be a dict: put DictInfoToList outside the DAgger wrapper, and evaluate without it"
+            )
         stated = getattr(env.unwrapped, "autoreset_mode", None) or env.metadata.get("autoreset_mode")
         self._mode = AutoresetMode(stated or AutoresetMode.NEXT_STEP)
 

@@ -18,6 +18,12 @@ def layers(env: Any) -> list[Any]:
     return [env] if inner is None else [env, *layers(inner)]
 
 
+def observation_scalers(env: Any) -> list[Any]:
+    """The layers that are Gymnasium's `NormalizeObservation`."""
+    kinds = (gym.wrappers.NormalizeObservation, gym.wrappers.vector.NormalizeObservation)
+    return [layer for layer in layers(env) if isinstance(layer, kinds)]
+
+
 def _in_subprocesses(base: Any) -> bool:
     return isinstance(base, gym.vector.AsyncVectorEnv) or "remotes" in vars(base)
 
@@ -26,6 +32,11 @@ def is_native(env: Any) -> bool:
     """Whether this is a vector env with no sub-envs behind it."""
     base = layers(env)[-1]
     return not (isinstance(base, gym.Env) or "envs" in vars(base) or _in_subprocesses(base))
+
+
+def is_game(base: Any) -> bool:
+    """Whether an unwrapped env is one of ours, single or native."""
+    return "game" in vars(base) and hasattr(base, "batched")
 
 
 def _serve(env: Any, key: str, method: str, arguments: Any) -> tuple[Any, Exception | None]:

@@ -43,4 +43,5 @@ def as_learner(learner: Any) -> Learner:
         from imitation_envs.learning.sklearn_learner import SklearnLearner
 
         return SklearnLearner(learner)
-    raise TypeError(f"learner must be an SB3 model, an estimator with fit and predict, or a Learner, not {learner!r}")
+    found = type(learner).__name__
+    raise TypeError(f"learner must be an SB3 model, an estimator with fit and predict, or a Learner, not a {found}")

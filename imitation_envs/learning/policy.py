@@ -41,7 +41,13 @@ class Policy(ABC):
 
     def __call__(self, obs: Any) -> Any:
         """The action for one observation."""
-        action = self.decide(self._batcher.one(obs), self._step, self._rng)
+        try:
+            batch = self._batcher.one(obs)
+        except (TypeError, ValueError) as error:
+            if isinstance(obs, tuple) and isinstance(obs[-1], dict):
+                raise ValueError("this is what reset() or step() returned: pass the observation alone") from error
+            raise
+        action = self.decide(batch, self._step, self._rng)
         self._step += 1
         return action[0] if self.actions.shape or self.actions.continuous else action.item()
 

@@ -5,6 +5,10 @@ import math
 from collections.abc import Iterator
 from typing import Any
 
+from imitation_envs.common.lazy import require
+
+require("stable_baselines3", "sb3")
+
 import numpy as np
 import torch
 from gymnasium import spaces
@@ -99,6 +103,8 @@ class SB3Learner(Learner):
             if self._untrained:
                 self._prime_normalizer(examples)
             inputs = self._inputs(examples.observation_space)
+            if inputs.normalizer and self.model._last_original_obs is None:  # how a saved model shows that it had one
+                self.model._last_original_obs = examples.observations(slice(0, 1))
             scales = Scales(actor, inputs, examples, actions)
             if not (self._untrained or examples.restart):  # random weights suit standard units
                 scales.enter()

@@ -7,10 +7,10 @@ import json
 import sys
 from pathlib import Path
 
-import file_samples as samples
 import numpy as np
 from gymnasium import spaces
 
+import file_samples as samples
 from imitation_envs.common.observations import split
 
 
