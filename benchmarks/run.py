@@ -9,9 +9,11 @@ os.environ |= {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
 import learning
 import scale
 import speed
+import sweep
 from measure import ROOT
 
-ONE_CORE = [learning.race, speed.envs, speed.pixels, speed.wrappers, speed.predictions, speed.start_up, scale.memory]
+ONE_CORE = [learning.race, speed.envs, speed.pixels, speed.wrappers, speed.predictions, speed.start_up]
+ONE_CORE += [sweep.sweep, scale.memory]
 ALL_CORES = [scale.workers, scale.kills]
 
 if __name__ == "__main__":

@@ -12,12 +12,13 @@ from stable_baselines3.common.evaluation import evaluate_policy
 from stable_baselines3.common.vec_env import DummyVecEnv
 
 import classic
-from imitation_envs import Dataset, Policy, evaluate, load_policy, make_vec_env
+from imitation_envs import Dataset, evaluate, load_policy, make_vec_env
 from imitation_envs.algorithms import backplay, behavior_cloning, dagger, forward_training, searn, smile
 from imitation_envs.experts import privileged
 from imitation_envs.learning.learner import Learner
 from imitation_envs.learning.sb3_learner import SB3Learner
 from imitation_envs.wrappers import DAggerWrapper, SB3DAggerWrapper, VectorDAggerWrapper, exponential
+from toys import Constant
 
 TIGHTROPE = "imitation_envs/Tightrope-v0"
 ALGORITHMS = [behavior_cloning, forward_training, smile, searn, dagger, backplay]
@@ -44,15 +45,6 @@ class Clock(gym.Env):
         return np.full(1, self.now, np.float32), float(action), bool(self.now == self.length), False, {}
 
 
-class Constant(Policy):
-    def __init__(self, action):
-        super().__init__(Clock.observation_space, Clock.action_space)
-        self.action = action
-
-    def act(self, observations):
-        return np.full(len(observations), self.action)
-
-
 class Numbered(Learner):
     """Its nth policy always says n, so each action shows who chose it."""
 
@@ -61,7 +53,7 @@ class Numbered(Learner):
 
     def fit(self, examples, seed):
         self.seen.append(examples.observations()[:, 0].astype(int))
-        return Constant(len(self.seen) - 1)
+        return Constant(len(self.seen) - 1, Clock)
 
 
 def wrap(make, expert, kind):

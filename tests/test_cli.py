@@ -333,7 +333,7 @@ def test_reproduce_all_goes_on_past_an_experiment_that_cannot_run(monkeypatch, c
         ("train kart --demonstrations nothing.zip", "no file or folder"),
         ("train kart --out mine.py", "is a file"),
         ("evaluate mine.py", "name the env first"),
-        ("evaluate kart --policy mine.py", "cannot load mine.py"),
+        ("evaluate kart --policy mine.py", "as mine:NAME"),
         ("evaluate kart --episodes all", "fixed set"),
         ("watch kart --out a.avi", ".gif or .mp4"),
         ("watch kart", "no display"),

@@ -126,7 +126,7 @@ def test_damage_gives_what_the_file_says_or_a_clear_error(content, where, cut, p
     text = (SAMPLE if content is PACKED else damaged).decode("utf-8-sig")
     rows = [cells for line in text.splitlines() if (cells := line.translate({44: 32, 59: 32, 34: 32}).split())]
     assert [ALPHABET[letter] for letter in corpus.letters] == [cells[1] for cells in rows]
-    assert corpus.images.tolist() == [[int(cell) for cell in cells[6:]] for cells in rows]
+    assert corpus.images.tolist() == [list(map(int, "".join(cells[6:]))) for cells in rows]  # a digit a pixel
     assert corpus.words[:, 0].tolist() == [index for index, cells in enumerate(rows) if int(cells[4]) == 1]
 
 

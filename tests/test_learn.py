@@ -10,19 +10,10 @@ from stable_baselines3.common.evaluation import evaluate_policy
 from stable_baselines3.common.monitor import Monitor
 
 import classic
-from imitation_envs import Dataset, Policy, evaluate
+from imitation_envs import Dataset, evaluate
 from imitation_envs.learning import Learner
 from imitation_envs.wrappers import DAggerWrapper, exponential, linear
-from toys import KINDS, Clock, Counting, drive, uneven, wrap
-
-
-class Constant(Policy):
-    def __init__(self, action):
-        super().__init__(Clock.observation_space, Clock.action_space)
-        self.action = action
-
-    def act(self, observations):
-        return np.full(len(observations), self.action)
+from toys import KINDS, Clock, Constant, Counting, drive, uneven, wrap
 
 
 class Scripted(Learner):

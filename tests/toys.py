@@ -5,7 +5,7 @@ import numpy as np
 from gymnasium import spaces
 from gymnasium.vector import AutoresetMode
 
-from imitation_envs import wrappers
+from imitation_envs import Policy, wrappers
 
 VECTOR_KINDS = ["next_step", "same_step", "disabled", "async", "dummy"]
 KINDS = ["single", *VECTOR_KINDS]
@@ -48,6 +48,15 @@ class Draws(gym.Env):
         reward = 1 - min(1, np.abs(np.subtract(action, self.answer(self.obs), dtype=float)).max())
         self.time, self.obs = self.time + 1, self.observation_space.sample()
         return self.obs, reward / 10, False, self.time == 10, {}
+
+
+class Constant(Policy):
+    def __init__(self, action, env=Clock):
+        super().__init__(env.observation_space, env.action_space)
+        self.action = action
+
+    def act(self, observations):
+        return np.full(len(observations), self.action)
 
 
 def uneven(count=3):

@@ -8,9 +8,9 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-import filelock
 import numpy as np
 
+from imitation_envs.common.atomic import held
 from imitation_envs.learning.files.parts import Part, count_parts, prefixed, read_part, section, write_part
 from imitation_envs.learning.table import Table
 from imitation_envs.wrappers.collecting import Tally
@@ -44,13 +44,7 @@ class Checkpoint:
     def opened(self) -> Iterator[None]:
         """Hold the folder, resume what is in it, and save any new labels if the run is stopped by an error."""
         loop = self._loop
-        self._folder.mkdir(parents=True, exist_ok=True)
-        lock = filelock.FileLock(self._folder / "lock")
-        try:
-            lock.acquire(blocking=False)
-        except filelock.Timeout:
-            raise RuntimeError(f"the checkpoint folder {self._folder} is in use by a run that is still going") from None
-        try:
+        with held(self._folder / "lock"):
             for leftover in self._folder.glob(".*.partial"):
                 leftover.unlink()
             for recorder in loop.dataset.recorders:
@@ -62,9 +56,8 @@ class Checkpoint:
             except BaseException as error:
                 self._rescue(error)
                 raise
-        finally:
-            loop.labeller.journal = loop.labeller.teacher.on_answer = None
-            lock.release()
+            finally:
+                loop.labeller.journal = loop.labeller.teacher.on_answer = None
 
     def _rescue(self, error: BaseException) -> None:
         """Stopped within a step, an exact run will go back to the part before, and replay the expert's answers."""

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from imitation_envs.cli.output import as_json_text, tell
-from imitation_envs.common.atomic import replacing
+from imitation_envs.common.atomic import held, replacing
 
 RUNS = Path("runs")
 CHECKPOINT, POLICY, _RECORD = "checkpoint", "policy.zip", "run.json"
@@ -58,25 +58,19 @@ class RunFolder:
     @contextlib.contextmanager
     def opened(self, dataset: Any) -> Iterator[None]:
         """Hold the folder. If a new run ends before its first label, nothing is left to be in the way of the next."""
-        import filelock
-
         self._refuse_another_run()
-        self.path.mkdir(parents=True, exist_ok=True)
-        lock = filelock.FileLock(self.path / ".lock")
-        try:
-            lock.acquire(blocking=False)
-        except filelock.Timeout:
-            raise RuntimeError(f"{self.path} is in use by a run that is still going") from None
+        lock = held(self.path / ".lock")
         is_new, labels = not self.checkpoint.exists(), len(dataset)
 
         def is_empty() -> bool:
             return is_new and len(dataset) == labels and not (self.path / POLICY).exists()
 
         try:
-            if not is_new:
-                tell(f"Going on from {self.path}")
-            self.write()
-            yield
+            with lock:
+                if not is_new:
+                    tell(f"Going on from {self.path}")
+                self.write()
+                yield
         except KeyboardInterrupt:
             if not is_empty():
                 tell(f"Stopped. The labels so far are in {self.path}, and the same command goes on from there")
@@ -86,7 +80,6 @@ class RunFolder:
                 error.add_note(f"(The labels so far are kept. Once that is mended, go on with --out {self.path})")
             raise
         finally:
-            lock.release()
             if is_empty():
                 self._remove()
 

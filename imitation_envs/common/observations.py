@@ -1,6 +1,6 @@
 """Batches of observations, nested as Gymnasium nests them, and their flat features."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -9,27 +9,25 @@ from gymnasium import spaces
 ARRAY_SPACES = (spaces.Box, spaces.Discrete, spaces.MultiDiscrete, spaces.MultiBinary)
 
 
-def _children(space: Any) -> list[tuple[Any, Any]]:
-    if isinstance(space, spaces.Dict):
-        return list(space.spaces.items())
-    if isinstance(space, spaces.Tuple):
-        return list(enumerate(space.spaces))
-    raise TypeError(
-        f"{space} is not supported: observations may be Box, Discrete, MultiDiscrete or MultiBinary, "
-        "nested in Dict and Tuple"
-    )
+def _children(space: Any) -> Iterable[tuple[Any, Any]]:
+    return space.spaces.items() if isinstance(space.spaces, dict) else enumerate(space.spaces)
 
 
 def leaves(space: Any) -> list[Any]:
     """The array spaces inside a space, in order."""
     if isinstance(space, ARRAY_SPACES):
         return [space]
+    if not isinstance(space, spaces.Dict | spaces.Tuple):
+        raise TypeError(
+            f"{space} is not supported: observations may be Box, Discrete, MultiDiscrete or MultiBinary, "
+            "nested in Dict and Tuple"
+        )
     return [leaf for _, child in _children(space) for leaf in leaves(child)]
 
 
 def split(space: Any, value: Any) -> list[Any]:
     """The arrays inside one observation or a batch, in the order of `leaves`."""
-    if (isinstance(value, np.ndarray) and space.shape is not None) or isinstance(space, ARRAY_SPACES):
+    if space.shape is not None:
         return [value]
     return [part for key, child in _children(space) for part in split(child, value[key])]
 
@@ -40,7 +38,7 @@ def join(space: Any, parts: Sequence[Any] | Iterator[Any]) -> Any:
     if space.shape is not None:
         return next(parts)
     nested = {key: join(child, parts) for key, child in _children(space)}
-    return nested if isinstance(space, spaces.Dict) else tuple(nested.values())
+    return nested if isinstance(space.spaces, dict) else tuple(nested.values())
 
 
 def take(batch: Any, index: Any) -> Any:
@@ -63,6 +61,7 @@ class Batcher:
     def __init__(self, space: Any) -> None:
         self.space = space
         self._leaves = [(leaf.shape, leaf.dtype) for leaf in leaves(space)]
+        self._whole = [isinstance(leaf, spaces.Discrete) for leaf in leaves(space)]
         self._plain = self._leaves[0] if space.shape is not None else None
 
     def one(self, observation: Any) -> Any:
@@ -84,11 +83,8 @@ class Batcher:
         """A copy of one observation as an env gives it, with a Discrete one as a plain int."""
         if self._plain and self._plain[0]:
             return batch[slot].copy()
-        parts = zip(split(self.space, batch), leaves(self.space))
-        return join(
-            self.space,
-            [part.item(slot) if type(leaf) is spaces.Discrete else part[slot].copy() for part, leaf in parts],
-        )
+        parts = zip(split(self.space, batch), self._whole)
+        return join(self.space, [part.item(slot) if whole else part[slot].copy() for part, whole in parts])
 
     def is_one(self, value: Any) -> bool:
         """Whether this is one observation, and no batch."""

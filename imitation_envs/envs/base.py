@@ -46,22 +46,15 @@ class GameBase:
         if isinstance(space, spaces.Box):
             self._action_range = (-sys.float_info.max, sys.float_info.max, False)
         else:
-            self._action_range = (
-                0.0,
-                float(space.n - 1) if isinstance(space, spaces.Discrete) else 1.0,
-                True,
-            )
+            self._action_range = 0.0, float(space.n - 1) if isinstance(space, spaces.Discrete) else 1.0, True
 
     def get_state(self) -> np.ndarray:
         """A copy of everything that decides what happens next, random numbers included."""
-        return self.state.copy()
+        return self.state.view(np.uint8).copy().view(self.state.dtype)  # as bytes: quicker, and the padding too
 
     def set_state(self, state: np.ndarray) -> None:
         """Go back to what `get_state` returned, on an env made with the same arguments."""
-        if not isinstance(state, np.ndarray) or (state.dtype, state.shape) != (
-            self.state.dtype,
-            self.state.shape,
-        ):
+        if not isinstance(state, np.ndarray) or (state.dtype, state.shape) != (self.state.dtype, self.state.shape):
             raise ValueError("state must come from get_state() of an env with the same id, arguments and size")
         self.state[:] = state
         self._started = True

@@ -71,11 +71,7 @@ class GameVectorEnv(GameBase, VectorEnv):
             self._start(waiting)
         if self.max_episode_steps:
             state["truncated"] |= state["steps"] >= self.max_episode_steps
-        reward, terminated, truncated = (
-            state["reward"].copy(),
-            state["terminated"].copy(),
-            state["truncated"].copy(),
-        )
+        reward, terminated, truncated = state["reward"].copy(), state["terminated"].copy(), state["truncated"].copy()
         final: dict[str, Any] = {}
         if mode is AutoresetMode.SAME_STEP and (ended := terminated | truncated).any():
             last = np.full(self.num_envs, None, object)
