@@ -1,7 +1,6 @@
 """Measure, and write each table into its place in docs/performance.md: run.py [TABLE ...]"""
 
 import os
-import re
 import sys
 
 os.environ |= {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
@@ -24,5 +23,5 @@ if __name__ == "__main__":
     for name in sys.argv[1:] or tables:
         os.sched_setaffinity(0, {max(cores)} if tables[name] in ONE_CORE else cores)
         print(text := tables[name]().markdown(), flush=True)
-        before, _, after = re.split(f"(?s)(?<=<!-- {name} -->\n)(.*?)(?=<!-- end -->)", page.read_text("utf-8"))
-        page.write_text(f"{before}{text}\n{after}", "utf-8")
+        before, mark, rest = page.read_text("utf-8").partition(f"<!-- {name} -->\n")
+        page.write_text(f"{before}{mark}{text}\n{rest[rest.index('<!-- end -->') :]}", "utf-8")
