@@ -3,7 +3,6 @@
 import itertools
 import multiprocessing
 import random
-import resource
 import subprocess
 import sys
 import tempfile
@@ -21,7 +20,7 @@ from imitation_envs.cli.experiments.report import Table
 from imitation_envs.wrappers import DAggerWrapper, VectorDAggerWrapper
 from measure import ROOT
 
-KART = "imitation_envs/KartRacing-v0"
+KART, PIXELS = "imitation_envs/KartRacing-v0", {"obs_type": "pixels"}
 sys.path.append(str(ROOT / "tests"))
 
 
@@ -90,16 +89,17 @@ def _collect(labels: int, settings: dict[str, Any]) -> list[str]:
 
     with tempfile.TemporaryDirectory() as small, tempfile.TemporaryDirectory() as large:
         learn(500, small)
-        before, began = _resident(), time.process_time()
+        before, began = _memory("VmRSS"), time.process_time()
         dataset = learn(labels, large)
-    seconds, peak = time.process_time() - began, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 - before
+    seconds, peak = time.process_time() - began, _memory("VmHWM") - before
     raw = dataset.observations.nbytes + dataset.expert_actions.nbytes
     sizes = [f"{dataset.nbytes / 1e6:,.0f}", f"{peak / dataset.nbytes:.2f}x", f"{peak / raw:.2f}x"]
     return [f"{labels:,} {'frames' if settings else 'states'}", f"{1e6 * seconds / labels:.2f}", *sizes]
 
 
-def _resident() -> int:
-    return int(Path("/proc/self/statm").read_text().split()[1]) * resource.getpagesize()
+def _memory(field: str) -> int:
+    """Bytes, from /proc: `getrusage` would count the parent's peak too."""
+    return 1024 * int(Path("/proc/self/status").read_text().partition(f"{field}:")[2].split()[0])
 
 
 def memory() -> Table:
@@ -108,6 +108,3 @@ def memory() -> Table:
         rows = list(pool.map(_collect, *zip(*sizes)))
     header = ["labels", "µs a label", "stored, MB", "peak over stored", "peak over observations and labels alone"]
     return Table("Collecting, checkpointing and fitting", header, rows)
-
-
-PIXELS = {"obs_type": "pixels"}
