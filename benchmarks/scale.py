@@ -33,10 +33,14 @@ def kills(count: int = 25) -> Table:
     for family in ("sklearn", "sb3"):
         whole, unbroken = runs.kart_run(family)
         wanted = unbroken.last_policy.predict(whole.dataset.observations)[0]
-        killed, outcomes = 0, []
+        killed, outcomes, command = 0, [], [sys.executable, runs.__file__, family]
+        with tempfile.TemporaryDirectory() as folder, _started([*command, folder]) as process:
+            began = time.perf_counter()
+            process.wait()
+            length = time.perf_counter() - began
         while killed < count:
             with tempfile.TemporaryDirectory() as folder:
-                while killed < count and _kill([sys.executable, runs.__file__, family, folder], chance):
+                while killed < count and _kill([*command, folder], chance.uniform(0, length)):
                     killed += 1
                 env, run = runs.kart_run(family, checkpoint=folder)
                 run.last_policy.save(Path(folder) / "last")
@@ -46,10 +50,15 @@ def kills(count: int = 25) -> Table:
     return Table("Kills at random moments", ["learner", "kills", "runs", "equal to the unbroken run"], rows)
 
 
-def _kill(command: list[str], chance: random.Random) -> bool:
-    with subprocess.Popen(command, stdout=subprocess.PIPE) as process:
-        process.stdout.readline()  # its imports are done
-        time.sleep(chance.uniform(0, 0.8))
+def _started(command: list[str]) -> subprocess.Popen:
+    process = subprocess.Popen(command, stdout=subprocess.PIPE)
+    process.stdout.readline()  # its imports are done
+    return process
+
+
+def _kill(command: list[str], seconds: float) -> bool:
+    with _started(command) as process:
+        time.sleep(seconds)
         process.kill()
     assert process.returncode <= 0, "the run failed"
     return process.returncode < 0

@@ -28,7 +28,8 @@ def kart_run(family, **options):
     kart = gym.make("imitation_envs/KartRacing-v0", track="random", max_episode_steps=150)
     env = DAggerWrapper(kart, privileged(slow_oracle))
     model = learner(family, kart)
-    print("ready", flush=True)
+    if __name__ == "__main__":
+        print("ready", flush=True)
     return env, env.learn(model, rounds=4, steps_per_round=200, beta=0.5, seed=0, **options)
 
 
