@@ -5,6 +5,7 @@ import os
 import subprocess
 import sys
 import threading
+import time
 from pathlib import Path
 
 import gymnasium as gym
@@ -56,6 +57,17 @@ def test_workers_give_the_asked_number_of_rows_in_whole_episodes():
 def test_a_worker_that_dies_loses_and_doubles_nothing(tmp_path):
     assert same_data(kart_run(str(tmp_path / "died")), unbroken())
     assert (tmp_path / "died").exists()
+
+
+def test_a_worker_whose_memory_grows_keeps_its_episodes():
+    def expert(obs, cache=[]):  # noqa: B006
+        cache.append(np.ones(400_000_000 if len(cache) == 45 else 0, np.uint8))
+        time.sleep(1.1 * (len(cache) == 46))  # loky looks at the memory once a second
+        return np.zeros(1)
+
+    env = DAggerWrapper(gym.make(KART), expert)
+    env.learn(Ridge(), **OPTIONS | {"beta": 1})
+    assert np.bincount(env.dataset.rounds).tolist() == [61] * 3
 
 
 def test_a_run_with_workers_resumes(tmp_path):

@@ -37,7 +37,9 @@ class LocalWorker:
     def __init__(self, alongside: int) -> None:
         import loky
 
-        self._pool = loky.ProcessPoolExecutor(1, initializer=_follow, initargs=(os.getpid(),), env=_ONE_THREAD)
+        # By default loky silently replaces a process that has grown by 300 MB, and ours holds running episodes.
+        env = _ONE_THREAD | {"LOKY_MAX_MEMORY_LEAK_SIZE": "1e18"}
+        self._pool = loky.ProcessPoolExecutor(1, initializer=_follow, initargs=(os.getpid(),), env=env)
 
     def submit(self, job: Job) -> Callable[[], Result]:
         """Start the job. What it returns waits for the result, and may be called again after an interruption."""
