@@ -1,5 +1,6 @@
 """Both learner families, over every kind of space."""
 
+import copy
 import csv
 import subprocess
 import sys
@@ -100,7 +101,8 @@ def test_images_need_no_transposing(algorithm, policy):
     env = DAggerWrapper(Flags(nested).view(), lambda obs: int((obs["image"] if nested else obs).any()))
     model = algorithm(policy, env.env, **({"buffer_size": 10} if algorithm is DQN else {}))
     assert learnt(env, model, 1, 64) > 0.99
-    assert np.array_equal(model.predict(env.dataset.observations, deterministic=True)[0], env.dataset.expert_actions)
+    seen = copy.deepcopy(env.dataset.observations)  # torch warns of read-only arrays
+    assert np.array_equal(model.predict(seen, deterministic=True)[0], env.dataset.expert_actions)
 
 
 class Nearest:
