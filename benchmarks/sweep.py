@@ -15,20 +15,10 @@ from stable_baselines3.common.vec_env import DummyVecEnv, VecNormalize
 
 from imitation_envs import Dataset, algorithms, make_vec_env
 from imitation_envs.cli.experiments.report import Table
+from imitation_envs.cli.recipe import ALGORITHMS
 from imitation_envs.wrappers import DAggerWrapper, Novelty, SB3DAggerWrapper, Uncertainty, VectorDAggerWrapper
 
 KART, PLATFORMER = "imitation_envs/KartRacing-v0", "imitation_envs/Platformer-v0"
-ALGORITHMS = [
-    "dagger",
-    "behavior_cloning",
-    "forward_training",
-    "smile",
-    "searn",
-    "backplay",
-    "dart",
-    "aggrevate",
-    "lols",
-]
 
 
 def kart() -> gym.Env:
