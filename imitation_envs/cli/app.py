@@ -41,6 +41,7 @@ def run(arguments: Sequence[str] | None) -> int:
     with warnings.catch_warnings():
         warnings.showwarning = lambda message, *where, **more: tell(f"Warning: {message}")
         warnings.filterwarnings("ignore", module="sklearn")  # on convergence, which the scores tell better
+        warnings.filterwarnings("ignore", "A worker stopped")  # joblib renews one that has grown, between jobs
         try:
             return app(arguments or ["--help"], prog_name="imitation-envs", standalone_mode=False, obj=switches) or 0
         except Exception as error:

@@ -43,11 +43,9 @@ def reproduce(
     missing = [job for job in jobs if not job[1].exists()]
     on_progress(len(jobs) - len(missing), len(jobs))
     pool = joblib.Parallel(workers, return_as="generator_unordered", batch_size=1)
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "A worker stopped")  # joblib renews one that has grown, between jobs
-        running = pool(joblib.delayed(_run_job)(experiment.run, *job) for job in missing)
-        for done, _ in enumerate(running, len(jobs) - len(missing) + 1):
-            on_progress(done, len(jobs))
+    running = pool(joblib.delayed(_run_job)(experiment.run, *job) for job in missing)
+    for done, _ in enumerate(running, len(jobs) - len(missing) + 1):
+        on_progress(done, len(jobs))
     records = [record for _, path in jobs for record in json.loads(path.read_bytes())]
     with open(folder / "results.csv", "w", newline="", encoding="utf-8") as file:
         writer = csv.DictWriter(file, list(dict.fromkeys(key for record in records for key in record)))
