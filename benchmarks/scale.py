@@ -1,6 +1,5 @@
 """Kills at random moments, the speed-up from workers, and time and memory on large datasets."""
 
-import itertools
 import multiprocessing
 import random
 import subprocess
@@ -20,7 +19,7 @@ from imitation_envs.cli.experiments.report import Table
 from imitation_envs.wrappers import DAggerWrapper, VectorDAggerWrapper
 from measure import ROOT
 
-KART, PIXELS = "imitation_envs/KartRacing-v0", {"obs_type": "pixels"}
+KART = "imitation_envs/KartRacing-v0"
 sys.path.append(str(ROOT / "tests"))
 
 
@@ -112,7 +111,8 @@ def _memory(field: str) -> int:
 
 
 def memory() -> Table:
-    sizes = itertools.chain(itertools.product([2_500_000, 10**7], [{}]), itertools.product([50_000, 200_000], [PIXELS]))
+    pixels = {"obs_type": "pixels"}
+    sizes = [(2_500_000, {}), (10**7, {}), (50_000, pixels), (200_000, pixels)]
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), max_tasks_per_child=1) as pool:
         rows = list(pool.map(_collect, *zip(*sizes)))
     header = ["labels", "µs a label", "stored, MB", "peak over stored", "peak over observations and labels alone"]
