@@ -15,8 +15,8 @@ from torch import nn
 from torch.nn import functional
 
 from imitation_envs import Policy, evaluate
-from imitation_envs.cli.experiments.report import plus_minus
-from imitation_envs.learning.examples import Examples
+from imitation_envs.data.examples import Examples
+from imitation_envs.experiments.report import plus_minus
 from imitation_envs.learning.learner import Learner
 from imitation_envs.wrappers import VectorDAggerWrapper
 

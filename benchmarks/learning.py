@@ -17,7 +17,7 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 from stable_baselines3 import PPO
 
-from imitation_envs.cli.experiments.report import Table
+from imitation_envs.experiments.report import Table
 from imitation_envs.wrappers import DAggerWrapper, Novelty, Uncertainty
 from measure import peer
 from race import TASKS, Race

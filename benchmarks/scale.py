@@ -15,7 +15,7 @@ import numpy as np
 from sklearn.linear_model import Ridge
 
 from imitation_envs import Dataset, load_policy
-from imitation_envs.cli.experiments.report import Table
+from imitation_envs.experiments.report import Table
 from imitation_envs.wrappers import DAggerWrapper, VectorDAggerWrapper
 from measure import ROOT
 

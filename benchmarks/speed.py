@@ -19,7 +19,7 @@ from stable_baselines3 import PPO, SAC
 from stable_baselines3.common.vec_env import DummyVecEnv
 
 from imitation_envs import make_vec_env
-from imitation_envs.cli.experiments.report import Table
+from imitation_envs.experiments.report import Table
 from imitation_envs.experts import batched, make_expert
 from imitation_envs.wrappers import DAggerWrapper, SB3DAggerWrapper, VectorDAggerWrapper
 from measure import in_turn, peer, rate, stepping

@@ -14,8 +14,8 @@ from stable_baselines3 import PPO
 from stable_baselines3.common.vec_env import DummyVecEnv, VecNormalize
 
 from imitation_envs import Dataset, algorithms, make_vec_env
-from imitation_envs.cli.experiments.report import Table
 from imitation_envs.cli.recipe import ALGORITHMS
+from imitation_envs.experiments.report import Table
 from imitation_envs.wrappers import DAggerWrapper, Novelty, SB3DAggerWrapper, Uncertainty, VectorDAggerWrapper
 
 KART, PLATFORMER = "imitation_envs/KartRacing-v0", "imitation_envs/Platformer-v0"

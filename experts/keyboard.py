@@ -9,12 +9,12 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
-from imitation_envs.common.actions import Actions
-from imitation_envs.common.stepper import Stepper
-from imitation_envs.experts.action_wrappers import Outward
+from imitation_envs.adapters.base import EnvAdapter
+from imitation_envs.experts.adapters.action_wrappers import Outward
+from imitation_envs.experts.adapters.base import ExpertAdapter
 from imitation_envs.experts.base import Expert
 from imitation_envs.experts.keymaps import Keymap, default_keymap, from_table, pace_of
-from imitation_envs.experts.teachers import Teacher
+from imitation_envs.spaces.actions import Actions
 
 
 class KeyboardExpert(Expert):
@@ -56,22 +56,22 @@ class KeyboardExpert(Expert):
         return dataclasses.replace(keymap, fps=self.fps or keymap.fps)
 
 
-class KeyboardTeacher(Teacher):
+class KeyboardAdapter(ExpertAdapter):
     """Unlike other experts, a person is told whether they may abstain: if not, no key is an answer too."""
 
-    def __init__(self, expert: KeyboardExpert, stepper: Stepper) -> None:
+    def __init__(self, expert: KeyboardExpert, adapter: EnvAdapter) -> None:
         from imitation_envs.envs import window
 
-        if not isinstance(stepper.env, gym.Env):
+        if not isinstance(adapter.env, gym.Env):
             raise TypeError("a person can play only one env: give KeyboardExpert a single env and DAggerWrapper")
-        super().__init__(expert, stepper)
-        self.keymap = expert.keymap(stepper.env)
-        self._outward = Outward(stepper.env) if expert.keys is None else lambda action: action
+        super().__init__(expert, adapter)
+        self.keymap = expert.keymap(adapter.env)
+        self._outward = Outward(adapter.env) if expert.keys is None else lambda action: action
         window.require_screen("a person needs one to play")
 
     def label(self, ask: np.ndarray, labels: np.ndarray, answered: np.ndarray) -> None:
         if ask[0]:
-            self._keep(0, self._outward(_ask(self.keymap, self.stepper.env, self.may_abstain)), labels, answered)
+            self._keep(0, self._outward(_ask(self.keymap, self.adapter.env, self.may_abstain)), labels, answered)
 
 
 def _ask(keymap: Keymap, env: gym.Env, may_abstain: bool) -> Any:

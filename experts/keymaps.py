@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
-from imitation_envs.common.actions import Actions
+from imitation_envs.spaces.actions import Actions
 
 NO_KEY = "none"
 _NUMBERED = string.digits + string.ascii_lowercase

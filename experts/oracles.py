@@ -6,16 +6,17 @@ from typing import Any, cast
 
 import numpy as np
 
-from imitation_envs.common.observations import take
-from imitation_envs.common.stepper import Stepper, kind_of, stepper_for
+from imitation_envs.adapters.base import EnvAdapter
+from imitation_envs.adapters.kinds import adapt_env, kind_of
+from imitation_envs.experts.adapters.kinds import adapt_expert
 from imitation_envs.experts.base import Expert
-from imitation_envs.experts.kinds import teacher_for
+from imitation_envs.spaces.nested import take
 
 
-def oracle_of(stepper: Stepper, skill: float = 1.0) -> Any:
+def oracle_of(adapter: EnvAdapter, skill: float = 1.0) -> Any:
     """What `metadata["oracle"]` names: an expert of any kind, or a class of experts to be instantiated."""
-    if not (entry_point := stepper.facts["oracle"]):
-        raise ValueError(f"{stepper.env} has no built-in oracle: pass expert=, such as a function of one observation")
+    if not (entry_point := adapter.metadata["oracle"]):
+        raise ValueError(f"{adapter.env} has no built-in oracle: pass expert=, such as a function of one observation")
     oracle = pkgutil.resolve_name(entry_point)
     if skill == 1:
         return oracle() if inspect.isclass(oracle) else oracle
@@ -27,23 +28,23 @@ def oracle_of(stepper: Stepper, skill: float = 1.0) -> Any:
 class EnvExpert:
     """An oracle tied to an env, for a plain loop. A wrapper or `evaluate` ties it to their own env instead."""
 
-    def __init__(self, stepper: Stepper, skill: float) -> None:
-        self.unbound = oracle_of(stepper, skill)
-        self._stepper = stepper
-        self._teacher = teacher_for(self.unbound, stepper)
+    def __init__(self, adapter: EnvAdapter, skill: float) -> None:
+        self.unbound = oracle_of(adapter, skill)
+        self._adapter = adapter
+        self._teacher = adapt_expert(self.unbound, adapter)
 
     def __call__(self, obs: Any) -> Any:
         """The action for the state that the env is in now; for a vector env, one for each sub-env."""
         if isinstance(self.unbound, Expert):
             raise TypeError("this oracle has memory and must hear of every step: use a DAgger wrapper or evaluate()")
-        stepper = self._stepper
-        single = kind_of(stepper.env) == "single"
-        stepper.obs = stepper.batcher.one(obs) if single else stepper.batcher.many(obs)
-        actions = stepper.actions.blank(stepper.num_envs)
-        self._teacher.label(stepper.everyone, actions, np.zeros(stepper.num_envs, bool))
+        adapter = self._adapter
+        single = kind_of(adapter.env) == "single"
+        adapter.obs = adapter.batcher.one(obs) if single else adapter.batcher.many(obs)
+        actions = adapter.actions.blank(adapter.num_envs)
+        self._teacher.label(adapter.everyone, actions, np.zeros(adapter.num_envs, bool))
         return take(actions, 0) if single else actions
 
 
 def make_expert(env: Any, *, skill: float = 1.0) -> EnvExpert:
     """The oracle of a single or a vector env: `expert(obs)` is its action. `skill < 1` gives it a flaw."""
-    return EnvExpert(stepper_for(env), skill)
+    return EnvExpert(adapt_env(env), skill)

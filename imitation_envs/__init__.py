@@ -8,21 +8,21 @@ import gymnasium
 from imitation_envs.common.lazy import lazy_names
 
 if TYPE_CHECKING:
+    from imitation_envs.data.dataset import Dataset as Dataset
     from imitation_envs.envs.sb3 import make_vec_env as make_vec_env
-    from imitation_envs.learning.dataset import Dataset as Dataset
-    from imitation_envs.learning.evaluation import evaluate as evaluate
-    from imitation_envs.learning.files.policies import load_policy as load_policy
+    from imitation_envs.evaluation import evaluate as evaluate
     from imitation_envs.learning.policy import Policy as Policy
-    from imitation_envs.wrappers.run import Run as Run
+    from imitation_envs.learning.policy_files import load_policy as load_policy
+    from imitation_envs.learning.run import Run as Run
 
 __getattr__, __all__ = lazy_names(
     __name__,
     {
-        "Dataset": "learning.dataset",
+        "Dataset": "data.dataset",
         "Policy": "learning.policy",
-        "Run": "wrappers.run",
-        "evaluate": "learning.evaluation",
-        "load_policy": "learning.files.policies",
+        "Run": "learning.run",
+        "evaluate": "evaluation",
+        "load_policy": "learning.policy_files",
         "make_vec_env": "envs.sb3",
     },
 )

@@ -12,10 +12,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from imitation_envs.common.checks import check_count, check_share
-from imitation_envs.experts.kinds import teacher_for
-from imitation_envs.learning.dataset import Dataset
-from imitation_envs.learning.evaluation import step_limit
-from imitation_envs.learning.examples import Examples
+from imitation_envs.data.dataset import Dataset
+from imitation_envs.data.examples import Examples
+from imitation_envs.evaluation import step_limit
+from imitation_envs.experts.adapters.kinds import adapt_expert
 from imitation_envs.learning.policy import Policy
 from imitation_envs.wrappers.labeller import labeller_of
 
@@ -114,14 +114,14 @@ def estimate_u(policy: Any, env: Any, *, episodes: int = 100, seed: int = 0) -> 
     one is taken, and the expert finishes. That can miss the worst state, and it overstates u if an action changes
     the env's later luck. `env` is wrapped.
     """
-    stepper, rng = labeller_of(env).stepper, np.random.default_rng(seed)
+    adapter, rng = labeller_of(env).adapter, np.random.default_rng(seed)
     played: dict[tuple[int, int], np.ndarray] = {}  # so that a stochastic policy takes the same way each time
 
     def driving(own: np.ndarray, label: np.ndarray, step: int, episode: np.ndarray) -> np.ndarray:
         return played.setdefault((episode[0], step), own)
 
     turning = rng.integers(_play(policy, env, episodes, seed, driving).lengths)
-    tried = stepper.actions.random(episodes, rng)
+    tried = adapter.actions.random(episodes, rng)
 
     def obeying(own: np.ndarray, label: np.ndarray, step: int, episode: np.ndarray) -> np.ndarray:
         return np.where(step < turning[episode], driving(own, label, step, episode).T, label.T).T
@@ -167,26 +167,26 @@ class _Played(NamedTuple):
 def _play(policy: Any, env: Any, episodes: int, seed: int, drive: Callable[..., np.ndarray]) -> _Played:
     """Ask both the policy and the expert at each step, and execute what `drive` makes of their answers."""
     labeller = labeller_of(env)
-    stepper = labeller.stepper
-    teachers, slots = (teacher_for(policy, stepper), labeller.teacher), np.arange(stepper.num_envs)
+    adapter = labeller.adapter
+    teachers, slots = (adapt_expert(policy, adapter), labeller.expert_adapter), np.arange(adapter.num_envs)
     returns, losses, lengths = np.zeros((3, check_count("episodes", episodes)))
-    with stepper.frozen(), labeller.paused():
+    with adapter.frozen(), labeller.paused():
         for first in range(0, episodes, len(slots)):
-            stepper.reset(check_count("seed", seed, 0) + first)
+            adapter.reset(check_count("seed", seed, 0) + first)
             playing, episode = first + slots < episodes, np.minimum(first + slots, episodes - 1)
-            for step in range(step_limit(stepper)):
-                own, label = answers = [stepper.actions.blank(len(slots)) for _ in teachers]
-                for teacher, answer in zip(teachers, answers):
-                    teacher.label(playing, answer, np.zeros(len(slots), bool))
+            for step in range(step_limit(adapter)):
+                own, label = answers = [adapter.actions.blank(len(slots)) for _ in teachers]
+                for expert_adapter, answer in zip(teachers, answers):
+                    expert_adapter.label(playing, answer, np.zeros(len(slots), bool))
                 actions = drive(own, label, step, episode)
-                for teacher in teachers:
-                    teacher.observe(actions)
-                stepper.step(actions)
-                returns[episode[playing]] += np.ravel(stepper.reward)[playing]
-                losses[episode[playing]] += stepper.actions.losses(own, label)[playing]
+                for expert_adapter in teachers:
+                    expert_adapter.observe(actions)
+                adapter.step(actions)
+                returns[episode[playing]] += np.ravel(adapter.reward)[playing]
+                losses[episode[playing]] += adapter.actions.losses(own, label)[playing]
                 lengths[episode[playing]] += 1
-                if stepper.ended is not None:
-                    if not (playing := playing & ~stepper.ended).any():
+                if adapter.ended is not None:
+                    if not (playing := playing & ~adapter.ended).any():
                         break
-                    stepper.revive()
+                    adapter.reset_ended()
     return _Played(returns, lengths.astype(int), float(losses.sum() / lengths.sum()))

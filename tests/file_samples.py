@@ -12,12 +12,12 @@ import numpy as np
 from gymnasium import spaces
 
 from imitation_envs import Dataset, Policy
-from imitation_envs.common.observations import join, leaves, split
+from imitation_envs.data.examples import Examples
 from imitation_envs.learning.composites import MixturePolicy, StepwisePolicy
-from imitation_envs.learning.examples import Examples
 from imitation_envs.learning.learner import as_learner
+from imitation_envs.spaces.nested import join, leaves, split
 from imitation_envs.wrappers import VectorDAggerWrapper
-from imitation_envs.wrappers.rules import Rule
+from imitation_envs.wrappers.hooks import StepHook
 from toys import Draws
 
 STATE, IMAGE = spaces.Box(-2, 2, (4,)), spaces.Box(0, 255, (36, 40, 3), np.uint8)
@@ -96,7 +96,7 @@ def sb3_policy(family, network, normalize=False, **keywords):
     import stable_baselines3 as sb3
     from stable_baselines3.common.vec_env import DummyVecEnv, VecNormalize
 
-    from imitation_envs.learning.sb3_learner import SB3Learner
+    from imitation_envs.learning.sb3.learner import SB3Learner
 
     space = {"Mlp": STATE, "Cnn": IMAGE, "MultiInput": MIXED}[network]
     actions = CHOICE if family in ("A2C", "DQN") else TORQUES
@@ -171,9 +171,9 @@ class Walk(gym.Env):
         return self.observation_space.sample(), self.time / 3, over and odd, over and not odd, {}
 
 
-class Sometimes(Rule):
+class Sometimes(StepHook):
     def before(self, step, labeller):
-        step.weight = labeller.stepper.rng.random(len(step.ask), np.float32)
+        step.weight = labeller.adapter.rng.random(len(step.ask), np.float32)
         step.ask = step.ask & (step.weight < 0.5)
 
 

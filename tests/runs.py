@@ -6,7 +6,8 @@ import time
 import gymnasium as gym
 
 from imitation_envs.experts import make_expert, privileged
-from imitation_envs.wrappers import DAggerWrapper, collector
+from imitation_envs.training import collector
+from imitation_envs.wrappers import DAggerWrapper
 
 
 def learner(family, env):

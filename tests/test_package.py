@@ -9,14 +9,9 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parents[1]
-MAY_IMPORT = {
-    "common": set(),
-    "envs": {"common"},
-    "experts": {"common", "envs"},
-    "learning": {"common", "experts"},  # `evaluate` takes an expert as the policy
-    "wrappers": {"common", "experts", "learning"},
-    "algorithms": {"common", "envs", "experts", "learning", "wrappers"},
-}
+# Each imports only those before it.
+LAYERS = ["common", "envs", "spaces", "adapters", "storage", "data", "learning", "experts"]
+MAY_IMPORT = {name: set(LAYERS[:index]) for index, name in enumerate(LAYERS)}
 
 
 def python(code, **variables):

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from imitation_envs.common.observations import split
-from imitation_envs.learning.recorder import Step
+from imitation_envs.data.recorder import Step
+from imitation_envs.spaces.nested import split
 
 
 class Journal:

@@ -8,42 +8,42 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
+from imitation_envs.adapters.base import EnvAdapter
+from imitation_envs.adapters.subenvs import in_each, layers, observation_scalers
 from imitation_envs.common.checks import check_share
-from imitation_envs.common.stepper import Stepper
-from imitation_envs.common.subenvs import in_each, layers, observation_scalers
-from imitation_envs.experts.kinds import teacher_for
+from imitation_envs.data.dataset import Dataset
+from imitation_envs.data.recorder import Recorder, Step
+from imitation_envs.experts.adapters.kinds import adapt_expert
 from imitation_envs.experts.oracles import oracle_of
-from imitation_envs.learning.dataset import Dataset
-from imitation_envs.learning.recorder import Recorder, Step
+from imitation_envs.wrappers.hooks import StepHook
 from imitation_envs.wrappers.journal import Journal
-from imitation_envs.wrappers.rules import Rule
 
 
 class Labeller:
     """For each step: `label` the learner's actions, then `play` the step's `executed_action`."""
 
-    def __init__(self, stepper: Stepper, expert: Any, beta: float, query: Rule | None, dataset: Any) -> None:
-        if not isinstance(query, Rule | None):
+    def __init__(self, adapter: EnvAdapter, expert: Any, beta: float, query: StepHook | None, dataset: Any) -> None:
+        if not isinstance(query, StepHook | None):
             raise TypeError(f"query must be a query rule, such as Uncertainty(0.2), not {query!r}")
         if not isinstance(dataset, Dataset | None):
             raise TypeError(f"dataset must be a Dataset, as from Dataset.load(path), not {dataset!r}")
-        self.stepper = stepper
+        self.adapter = adapter
         self.beta = check_share("beta", beta)
-        self.teacher = teacher_for(oracle_of(stepper) if expert is None else expert, stepper)
-        self.teacher.may_abstain = query is not None and query.lets_expert_abstain
+        self.expert_adapter = adapt_expert(oracle_of(adapter) if expert is None else expert, adapter)
+        self.expert_adapter.may_abstain = query is not None and query.lets_expert_abstain
         self.query = query
-        self.rules: list[Rule] = [query] if query else []
+        self.rules: list[StepHook] = [query] if query else []
         self.dataset: Dataset = Dataset() if dataset is None else dataset
-        self.dataset.adopt_spaces(stepper)
+        self.dataset.adopt_spaces(adapter)
         self.round = int(self.dataset.rounds.max()) + 1 if len(self.dataset) else 0
         self.round_is_empty = True
-        self.recorder = Recorder(self.dataset, stepper.num_envs)
+        self.recorder = Recorder(self.dataset, adapter.num_envs)
         self.journal: Journal | None = None  # while a checkpoint is open
         self._paused = False
-        self._blank = stepper.actions.blank(stepper.num_envs)
-        self._ones = np.ones(stepper.num_envs, np.float32)
-        self._annotate = getattr(layers(stepper.env)[-1], "annotate", None) if stepper.env.render_mode else None
-        if any([_freeze_normalizers(stepper.env), *in_each(stepper.env, _freeze_normalizers)]):
+        self._blank = adapter.actions.blank(adapter.num_envs)
+        self._ones = np.ones(adapter.num_envs, np.float32)
+        self._annotate = getattr(layers(adapter.env)[-1], "annotate", None) if adapter.env.render_mode else None
+        if any([_freeze_normalizers(adapter.env), *in_each(adapter.env, _freeze_normalizers)]):
             warnings.warn(
                 "NormalizeObservation has been frozen, or stored observations would go stale. The policy "
                 "needs these same statistics wherever it plays",
@@ -57,18 +57,18 @@ class Labeller:
 
     def cut(self, where: np.ndarray) -> None:
         """These slots are about to be reset."""
-        if self.stepper.live is not self.stepper.nobody:
+        if self.adapter.live is not self.adapter.nobody:
             self.recorder.cut(where)
 
     def restart(self, seed: int | None = None) -> None:
         """Begin new episodes in every slot."""
-        self.cut(self.stepper.everyone)
-        self.stepper.reset(seed)
+        self.cut(self.adapter.everyone)
+        self.adapter.reset(seed)
 
     @contextlib.contextmanager
     def paused(self) -> Iterator[None]:
         """Let steps pass through unlabelled, unmixed and unrecorded."""
-        self.cut(self.stepper.everyone)
+        self.cut(self.adapter.everyone)
         before, self._paused = self._paused, True
         try:
             yield
@@ -80,27 +80,27 @@ class Labeller:
 
         The expert is asked about no more slots than the allowance.
         """
-        stepper = self.stepper
-        if stepper.obs is None:
+        adapter = self.adapter
+        if adapter.obs is None:
             raise gym.error.ResetNeeded("call reset() before step()")
-        live, nobody, labels = stepper.live, stepper.nobody, self._blank.copy()
+        live, nobody, labels = adapter.live, adapter.nobody, self._blank.copy()
         answered = nobody.copy()
         step = Step(
-            stepper.obs, live, actions, labels, actions, live, answered, answered, nobody, self._ones, self.round
+            adapter.obs, live, actions, labels, actions, live, answered, answered, nobody, self._ones, self.round
         )
         if self._paused:
             return step
         self.round_is_empty = False
         try:
             if self.beta:
-                step.expert_acted = live if self.beta == 1 else live & (stepper.rng.random(len(live)) < self.beta)
+                step.expert_acted = live if self.beta == 1 else live & (adapter.rng.random(len(live)) < self.beta)
             if self.rules or allowance is not None:
                 self._consult(step, allowance)
             else:
                 self._ask(step)
                 if self.beta:
                     self._mix(step)
-            self.teacher.observe(step.executed_action)
+            self.expert_adapter.observe(step.executed_action)
         except BaseException:
             self.recorder.abandon(step)
             raise
@@ -121,7 +121,7 @@ class Labeller:
             rule.after(step, self)
 
     def _ask(self, step: Step) -> None:
-        self.teacher.label(
+        self.expert_adapter.label(
             self.journal.note(step) if self.journal else step.ask, step.expert_action, step.expert_queried
         )
 
@@ -130,12 +130,12 @@ class Labeller:
 
     def play(self, step: Step, advance: Callable[..., Any], *actions: Any) -> Any:
         """Step the env by `advance(*actions)`, and store the step. If the env raises, the labels are kept."""
-        stepper = self.stepper
+        adapter = self.adapter
         try:
             result = advance(*actions)
             if not self._paused:
-                step.reward, step.terminated, step.truncated = stepper.reward, stepper.terminated, stepper.truncated
-                self.recorder.finish(step, stepper.outcome)
+                step.reward, step.terminated, step.truncated = adapter.reward, adapter.terminated, adapter.truncated
+                self.recorder.finish(step, adapter.next_obs)
         except BaseException:
             self.recorder.abandon(step)
             raise

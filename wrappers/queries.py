@@ -8,14 +8,15 @@ from typing import Any
 import numpy as np
 
 from imitation_envs.common.checks import check_share
-from imitation_envs.common.observations import check_spaces, take
-from imitation_envs.learning.examples import Examples
+from imitation_envs.data.examples import Examples
+from imitation_envs.data.recorder import Step
 from imitation_envs.learning.policy import Policy
-from imitation_envs.learning.recorder import Step
-from imitation_envs.wrappers.doubt import doubt_of
+from imitation_envs.spaces.compatibility import check_spaces
+from imitation_envs.spaces.nested import take
+from imitation_envs.wrappers.hooks import StepHook
 from imitation_envs.wrappers.labeller import Labeller
-from imitation_envs.wrappers.rules import Rule
-from imitation_envs.wrappers.sketch import Sketch
+from imitation_envs.wrappers.projection import RandomProjection
+from imitation_envs.wrappers.uncertainty import uncertainty_of
 
 _MOST_LABELS = 2048  # that a rule studies; of more, it takes a sample
 _MOST_STORED = 3072  # states that Novelty compares with: those, and the round's latest
@@ -23,7 +24,7 @@ _WINDOW = 512  # recent steps, among which a step is ranked
 _HYSTERESIS = 3  # the expert keeps control over this many times the share of steps at which it takes control
 
 
-class RateRule(Rule, ABC):
+class RateRule(StepHook, ABC):
     """Asks about the steps whose `priority` ranks in the top `rate` of recent steps. Ties break at random.
 
     The rate is of the steps left to the learner: where β has the expert act, it is always asked.
@@ -63,7 +64,7 @@ class RateRule(Rule, ABC):
         return None
 
     def _start(self, labeller: Labeller, labels: np.ndarray, policy: Policy | None) -> None:
-        rows, slots = labels[labeller.dataset.steps["expert_queried"][labels]], labeller.stepper.num_envs
+        rows, slots = labels[labeller.dataset.steps["expert_queried"][labels]], labeller.adapter.num_envs
         if len(rows) > _MOST_LABELS:
             rows = np.sort(np.random.default_rng(0).choice(rows, _MOST_LABELS, replace=False))
         self.memory = {"recent": np.zeros(_WINDOW + slots), "held": np.zeros(slots, bool), "counts": np.zeros(2, int)}
@@ -77,9 +78,9 @@ class RateRule(Rule, ABC):
             return
         priority = self.priority(step, slots)
         seen, asked = self.memory["counts"].tolist()
-        ranks = self._ranks(priority, seen, labeller.stepper.rng)
+        ranks = self._ranks(priority, seen, labeller.adapter.rng)
         if self.takeover:
-            ranks[self.memory["held"][slots] & (labeller.stepper.steps[slots] > 0)] /= _HYSTERESIS
+            ranks[self.memory["held"][slots] & (labeller.adapter.steps[slots] > 0)] /= _HYSTERESIS
         # Priorities drift, and bunch up in time, so the share widens or narrows until the count is back on course.
         slack = 2 + 0.04 * self.rate * seen
         fires = (ranks < self.rate * math.exp((self.rate * seen - asked) / slack)) & (priority != -np.inf)
@@ -132,10 +133,10 @@ class Uncertainty(RateRule):
     def study(self, examples: Examples, policy: Policy | None) -> None:
         if policy:
             check_spaces("policy", policy, examples)
-        self._doubt = doubt_of(policy, examples)
+        self._uncertainty = uncertainty_of(policy, examples)
 
     def priority(self, step: Step, slots: np.ndarray) -> np.ndarray:
-        return self._doubt(take(step.obs, slots), step.learner_action[slots])
+        return self._uncertainty(take(step.obs, slots), step.learner_action[slots])
 
 
 class Novelty(RateRule):
@@ -156,8 +157,8 @@ class Novelty(RateRule):
         self._reused: tuple[np.ndarray, np.ndarray] | None = None  # in the step under way: slots, and their labels
 
     def study(self, examples: Examples, policy: Policy | None) -> None:
-        self._sketch = Sketch(examples)
-        self._earlier = self._entries(self._sketch.of(examples), examples.actions())
+        self._projection = RandomProjection(examples)
+        self._earlier = self._entries(self._projection.of(examples), examples.actions())
         self.memory |= {name: rows[:0] for name, rows in self._earlier.items()}  # the round's own
 
     @staticmethod
@@ -169,7 +170,7 @@ class Novelty(RateRule):
         super().before(step, labeller)
 
     def priority(self, step: Step, slots: np.ndarray) -> np.ndarray:
-        here, distances = self._sketch(take(step.obs, slots)), np.full(len(slots), np.inf)
+        here, distances = self._projection(take(step.obs, slots)), np.full(len(slots), np.inf)
         actions = step.expert_action[slots]
         for stored in (self._earlier, self.memory):
             if len(points := stored["points"]):
@@ -180,7 +181,7 @@ class Novelty(RateRule):
                 closer = apart < distances
                 distances[closer], actions[closer] = apart[closer], stored["actions"][nearest[closer]]
         if self.reuse_within is not None:
-            close = distances <= self.reuse_within * self._sketch.has_unit + 1e-6  # rounding
+            close = distances <= self.reuse_within * self._projection.has_unit + 1e-6  # rounding
             self._reused = slots[close], actions[close]
             distances[close] = -np.inf
         return distances
@@ -188,7 +189,7 @@ class Novelty(RateRule):
     def after(self, step: Step, labeller: Labeller) -> None:
         if len(answered := step.expert_queried.nonzero()[0]):
             room = _MOST_STORED - len(self._earlier["points"])
-            new = self._entries(self._sketch(take(step.obs, answered)), step.expert_action[answered])
+            new = self._entries(self._projection(take(step.obs, answered)), step.expert_action[answered])
             for name, rows in new.items():
                 self.memory[name] = np.concatenate([self.memory[name], rows])[-room:]
         if self._reused:

@@ -4,8 +4,8 @@ from typing import Any, Unpack
 
 from imitation_envs.algorithms.rollouts import DISCOUNT, HORIZON, Rollouts
 from imitation_envs.learning.policy import Policy
-from imitation_envs.wrappers.loop import Loop, Options
-from imitation_envs.wrappers.run import Run
+from imitation_envs.learning.run import Run
+from imitation_envs.training.trainer import Options, Trainer
 from imitation_envs.wrappers.schedules import Schedule, first_round
 
 
@@ -28,10 +28,10 @@ def aggrevate(
         discount: the worth of a reward for each step that it lies ahead. Below 1, putting off a loss counts as a
             gain, which shows the way even where no single action can save a flawed expert.
     """
-    loop = Loop(env, learner, options)
+    loop = Trainer(env, learner, options)
     rollouts = Rollouts(loop, candidates, rollout_horizon, discount, lambda policy: 1)
 
-    def play_round(loop: Loop) -> Policy | None:
+    def play_round(loop: Trainer) -> Policy | None:
         loop.collect(loop.policy, beta(loop.number) if callable(beta) else beta, rollouts)
         return loop.fit()
 

@@ -3,21 +3,21 @@
 from typing import Any, Unpack
 
 from imitation_envs.common.checks import check_count
+from imitation_envs.data.recorder import Step
 from imitation_envs.learning.policy import Policy
-from imitation_envs.learning.recorder import Step
+from imitation_envs.learning.run import Run
+from imitation_envs.training.trainer import Options, Trainer
+from imitation_envs.wrappers.hooks import StepHook
 from imitation_envs.wrappers.labeller import Labeller
-from imitation_envs.wrappers.loop import Loop, Options
-from imitation_envs.wrappers.rules import Rule
-from imitation_envs.wrappers.run import Run
 
 
-class _Handover(Rule):
+class _Handover(StepHook):
     def __init__(self, at: int) -> None:
         super().__init__()
         self.at = at
 
     def before(self, step: Step, labeller: Labeller) -> None:
-        step.expert_acted = step.live & (labeller.stepper.steps < self.at)
+        step.expert_acted = step.live & (labeller.adapter.steps < self.at)
 
 
 def backplay(env: Any, learner: Any, *, horizon: int | None = None, **options: Unpack[Options]) -> Run:
@@ -29,7 +29,7 @@ def backplay(env: Any, learner: Any, *, horizon: int | None = None, **options: U
     if horizon is not None:
         check_count("horizon", horizon)
 
-    def play_round(loop: Loop) -> Policy | None:
+    def play_round(loop: Trainer) -> Policy | None:
         if loop.number == 0:
             loop.collect(None, beta=1)
             loop.dataset.flush()
@@ -40,10 +40,10 @@ def backplay(env: Any, learner: Any, *, horizon: int | None = None, **options: U
             loop.collect(loop.policy, 0, _Handover(loop.record["handover"]))
         return loop.fit()
 
-    return Loop(env, learner, options).run(play_round)
+    return Trainer(env, learner, options).run(play_round)
 
 
-def _longest_episode(loop: Loop, stop: int) -> int:
+def _longest_episode(loop: Trainer, stop: int) -> int:
     """Of those that the expert drove alone, in the dataset's rows before `stop`."""
     ends, by_expert = loop.dataset.all_ends(), loop.dataset.steps["expert_acted"]
     finished = (ends["terminated"] | ends["truncated"]) & (ends["row"] < stop)
@@ -51,4 +51,4 @@ def _longest_episode(loop: Loop, stop: int) -> int:
     alone = [(len(rows), over) for rows, over in episodes if by_expert[rows].all()]
     if any(over for _, over in alone):
         return max(alone)[0]
-    return loop.stepper.facts["max_steps"] or loop.steps_per_round
+    return loop.adapter.metadata["max_steps"] or loop.steps_per_round

@@ -3,8 +3,8 @@
 from typing import Any, Unpack
 
 from imitation_envs.learning.policy import Policy
-from imitation_envs.wrappers.loop import Loop, Options
-from imitation_envs.wrappers.run import Run
+from imitation_envs.learning.run import Run
+from imitation_envs.training.trainer import Options, Trainer
 
 
 def behavior_cloning(env: Any, learner: Any, **options: Unpack[Options]) -> Run:
@@ -13,8 +13,8 @@ def behavior_cloning(env: Any, learner: Any, **options: Unpack[Options]) -> Run:
     With `rounds=0` it fits the labels already in the dataset, and asks the expert nothing.
     """
 
-    def play_round(loop: Loop) -> Policy | None:
+    def play_round(loop: Trainer) -> Policy | None:
         loop.collect(None, beta=1)
         return loop.fit()
 
-    return Loop(env, learner, options).run(play_round, returns_last=True)
+    return Trainer(env, learner, options).run(play_round, returns_last=True)

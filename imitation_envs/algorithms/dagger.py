@@ -3,8 +3,8 @@
 from typing import Any, Unpack
 
 from imitation_envs.learning.learner import as_learner
-from imitation_envs.wrappers.loop import Options, run_dagger
-from imitation_envs.wrappers.run import Run
+from imitation_envs.learning.run import Run
+from imitation_envs.training.trainer import Options, run_dagger
 from imitation_envs.wrappers.schedules import Schedule, first_round
 
 
@@ -13,7 +13,7 @@ def dagger(
 ) -> Run:
     """The same as `env.learn`. With `online`, an estimator is updated by `partial_fit` on each round's labels."""
     if online:
-        from imitation_envs.learning.sklearn_learner import SklearnLearner
+        from imitation_envs.learning.sklearn.learner import SklearnLearner
 
         learner = SklearnLearner(getattr(as_learner(learner), "estimator", learner), online=True)
     return run_dagger(env, learner, beta, options)

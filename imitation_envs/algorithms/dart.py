@@ -6,27 +6,27 @@ from typing import Any, Unpack
 
 import numpy as np
 
+from imitation_envs.data.recorder import Step
 from imitation_envs.learning.policy import Policy
-from imitation_envs.learning.recorder import Step
+from imitation_envs.learning.run import Run
+from imitation_envs.training.trainer import Options, Trainer
+from imitation_envs.wrappers.hooks import StepHook
 from imitation_envs.wrappers.labeller import Labeller
-from imitation_envs.wrappers.loop import Loop, Options
-from imitation_envs.wrappers.rules import Rule
-from imitation_envs.wrappers.run import Run
 
 
-class _Noise(Rule):
+class _Noise(StepHook):
     """Disturbs the expert's actions as the policy has erred so far this round, on states that it was not fitted to."""
 
     def __init__(self, alpha: float) -> None:
         super().__init__()
         self.alpha = alpha
 
-    def prepare(self, loop: Loop) -> None:
-        self.actions = actions = loop.stepper.actions
+    def prepare(self, loop: Trainer) -> None:
+        self.actions = actions = loop.adapter.actions
         self.has_policy = loop.policy is not None
         if actions.continuous:
             self.memory = {"products": np.zeros((actions.width, actions.width)), "count": np.ones(1)}
-            latest = np.zeros((loop.stepper.num_envs, actions.width))  # each slot's error, and its unit noise
+            latest = np.zeros((loop.adapter.num_envs, actions.width))  # each slot's error, and its unit noise
             self.memory |= {"lagged": np.zeros(1), "errors": latest, "draws": latest.copy()}
         else:  # by entry, label and the policy's choice. Each begins with one right answer
             self.memory = {"confusions": np.tile(np.eye(actions.sizes.max()), (actions.width, 1, 1))}
@@ -37,7 +37,7 @@ class _Noise(Rule):
         if self.has_policy and (asked := step.expert_queried).any():
             disturb = self._gaussian if self.actions.continuous else self._confuse
             guesses = step.learner_action.reshape(played.shape)[asked].astype(float)
-            played[asked] = disturb(played[asked], guesses, asked, labeller.stepper.rng)
+            played[asked] = disturb(played[asked], guesses, asked, labeller.adapter.rng)
         step.executed_action = self.actions.from_values(played)
 
     def _gaussian(self, labels: np.ndarray, guesses: np.ndarray, slots: Any, rng: np.random.Generator) -> np.ndarray:
@@ -72,17 +72,17 @@ def dart(env: Any, learner: Any, *, alpha: float = 2.0, **options: Unpack[Option
     """
     if not (isinstance(alpha, numbers.Real) and 0 <= alpha < math.inf):
         raise ValueError(f"alpha must be a number, 0 or more, not {alpha!r}")
-    loop = Loop(env, learner, options)
-    if loop.labeller.teacher.may_abstain:
+    loop = Trainer(env, learner, options)
+    if loop.labeller.expert_adapter.may_abstain:
         raise ValueError("dart needs the expert to act at every step: wrap the env without query=Intervention()")
     if loop.validation.shares_env and loop.validation.episodes is None and options.get("eval_env") is None:
         loop.validation.episodes = 0
 
-    def play_round(loop: Loop) -> Policy | None:
+    def play_round(loop: Trainer) -> Policy | None:
         loop.collect(loop.policy, 1, _Noise(alpha))
         loop.dataset.flush()
         rows = loop.dataset.steps.rows(loop.first_row)
-        noise = loop.stepper.actions.losses(rows["executed_action"], rows["expert_action"])
+        noise = loop.adapter.actions.losses(rows["executed_action"], rows["expert_action"])
         loop.record["noise"] = float(noise.sum() / max(1, len(noise)))
         return loop.fit()
 

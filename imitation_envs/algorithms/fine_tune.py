@@ -3,8 +3,8 @@
 import sys
 from typing import Any, TypeVar
 
+from imitation_envs.adapters.subenvs import in_each, layers
 from imitation_envs.common.checks import check_count, check_share
-from imitation_envs.common.subenvs import in_each, layers
 
 Model = TypeVar("Model")
 
@@ -38,7 +38,7 @@ def fine_tune(
     if unknown := sorted(set(options) - {"callback", "log_interval", "tb_log_name", "progress_bar"}):
         raise TypeError(f"unknown keyword {unknown[0]!r}; use callback, log_interval, tb_log_name or progress_bar")
 
-    from imitation_envs.algorithms.tuning import tune  # it imports torch
+    from imitation_envs.algorithms.fine_tuning.tuning import tune  # it imports torch
 
     tune(model, total_timesteps, warm_up, noise, options)
     return model

@@ -5,8 +5,8 @@ from typing import Any, Unpack
 from imitation_envs.algorithms.rollouts import DISCOUNT, HORIZON, Rollouts
 from imitation_envs.common.checks import check_share
 from imitation_envs.learning.policy import Policy
-from imitation_envs.wrappers.loop import Loop, Options
-from imitation_envs.wrappers.run import Run
+from imitation_envs.learning.run import Run
+from imitation_envs.training.trainer import Options, Trainer
 
 
 def lols(
@@ -24,10 +24,10 @@ def lols(
     So the policy can go on improving on itself. The expert drives only until there is a policy.
     """
     check_share("expert_share", expert_share)
-    loop = Loop(env, learner, options)
+    loop = Trainer(env, learner, options)
     rollouts = Rollouts(loop, candidates, rollout_horizon, discount, lambda policy: expert_share)
 
-    def play_round(loop: Loop) -> Policy | None:
+    def play_round(loop: Trainer) -> Policy | None:
         loop.collect(loop.policy, 0 if loop.policy else 1, rollouts)
         return loop.fit()
 

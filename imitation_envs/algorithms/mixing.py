@@ -7,8 +7,8 @@ import numpy as np
 from imitation_envs.common.checks import check_share
 from imitation_envs.learning.composites import MixturePolicy, members_of
 from imitation_envs.learning.policy import Policy
-from imitation_envs.wrappers.loop import Loop
-from imitation_envs.wrappers.rules import Rule
+from imitation_envs.training.trainer import Trainer
+from imitation_envs.wrappers.hooks import StepHook
 
 
 def check_alpha(alpha: float) -> None:
@@ -17,7 +17,7 @@ def check_alpha(alpha: float) -> None:
 
 
 def grow_mixture(
-    loop: Loop, alpha: float, weigh: Callable[[np.ndarray], np.ndarray], rule: Rule | None = None
+    loop: Trainer, alpha: float, weigh: Callable[[np.ndarray], np.ndarray], rule: StepHook | None = None
 ) -> Policy | None:
     """Collect with the current mixture, in which the expert keeps (1 - α)^n, and add a member fitted to that data.
 

@@ -9,15 +9,15 @@ from typing import Any
 import numpy as np
 
 from imitation_envs.algorithms.snapshots import Branch, Snapshots, snapshots_for
-from imitation_envs.common.actions import Actions
 from imitation_envs.common.checks import check_count, check_share
-from imitation_envs.common.observations import take
+from imitation_envs.data.recorder import Step
 from imitation_envs.learning.composites import MixturePolicy
 from imitation_envs.learning.policy import Policy
-from imitation_envs.learning.recorder import Step
+from imitation_envs.spaces.actions import Actions
+from imitation_envs.spaces.nested import take
+from imitation_envs.training.trainer import Trainer
+from imitation_envs.wrappers.hooks import StepHook
 from imitation_envs.wrappers.labeller import Labeller
-from imitation_envs.wrappers.loop import Loop
-from imitation_envs.wrappers.rules import Rule
 
 HORIZON, DISCOUNT = 50, 0.97  # of a roll-out, unless the user says
 _GRID = 5  # points along each side of a Box, unless the user says
@@ -28,7 +28,7 @@ _STAKES = 30  # a label's weight, above 1, if the other candidates would lose th
 _TIE, _TIE_IN_A_BOX = 1e-9, 0.03
 
 
-class Rollouts(Rule):
+class Rollouts(StepHook):
     """Replaces each of the expert's labels by the best action, weighted by what is at stake.
 
     After its first action, a roll-out is played by the expert with probability `expert_share(policy)`, and else
@@ -38,7 +38,7 @@ class Rollouts(Rule):
 
     def __init__(
         self,
-        loop: Loop,
+        loop: Trainer,
         candidates: Any,
         horizon: int,
         discount: float,
@@ -48,18 +48,18 @@ class Rollouts(Rule):
         super().__init__()
         self.horizon = check_count("rollout_horizon", horizon)
         self.discount = check_share("discount", discount)
-        self.candidates = _candidates(loop.stepper.actions, candidates)
-        self.exhaustive = candidates is None and not loop.stepper.actions.continuous
+        self.candidates = _candidates(loop.adapter.actions, candidates)
+        self.exhaustive = candidates is None and not loop.adapter.actions.continuous
         self.expert_share, self.redraw = expert_share, redraw
-        if loop.labeller.teacher.may_abstain:
+        if loop.labeller.expert_adapter.may_abstain:
             raise ValueError("roll-outs need an expert that always answers, so the query cannot be Intervention()")
-        snapshots_for(loop.labeller.teacher).verify()
+        snapshots_for(loop.labeller.expert_adapter).verify()
         self._snapshots: Snapshots | None = None
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_snapshots": None}  # they are tied to an env
 
-    def prepare(self, loop: Loop) -> None:
+    def prepare(self, loop: Trainer) -> None:
         policy = loop.policy
         members, weights = (policy.members, policy.weights) if isinstance(policy, MixturePolicy) else ([policy], [1])
         share = self.expert_share(policy) if policy else 1
@@ -74,18 +74,18 @@ class Rollouts(Rule):
         tried = np.repeat(self.candidates[None], len(slots), 0)
         tried = tried if self.exhaustive else np.concatenate([advised, tried], 1)
         returns = self._returns(step, labeller, slots, tried)
-        best, stakes = _reduce(returns, tried, advised, labeller.stepper.actions)
+        best, stakes = _reduce(returns, tried, advised, labeller.adapter.actions)
         step.expert_action, step.weight = step.expert_action.copy(), step.weight.copy()
         step.expert_action[slots] = best
         step.weight[slots] = 1 + _STAKES * stakes  # so the expert is still imitated where nothing is at stake
 
     def _returns(self, step: Step, labeller: Labeller, slots: np.ndarray, tried: np.ndarray) -> np.ndarray:
         """The discounted return of each tried action in each slot."""
-        if self._snapshots is None or self._snapshots.teacher is not labeller.teacher:
-            self._snapshots = snapshots_for(labeller.teacher)
+        if self._snapshots is None or self._snapshots.expert_adapter is not labeller.expert_adapter:
+            self._snapshots = snapshots_for(labeller.expert_adapter)
         states, count, *shape = tried.shape
         returns = np.zeros(states * count)
-        seed = labeller.stepper.rng.integers(2**63)
+        seed = labeller.adapter.rng.integers(2**63)
         for saved in self._snapshots.branches(slots, count):
             with saved as branch:
                 rng = np.random.default_rng(seed)

@@ -6,8 +6,8 @@ from imitation_envs.algorithms.mixing import check_alpha, grow_mixture
 from imitation_envs.algorithms.rollouts import DISCOUNT, HORIZON, Rollouts
 from imitation_envs.learning.composites import members_of
 from imitation_envs.learning.policy import Policy
-from imitation_envs.wrappers.loop import Loop, Options
-from imitation_envs.wrappers.run import Run
+from imitation_envs.learning.run import Run
+from imitation_envs.training.trainer import Options, Trainer
 
 
 def searn(
@@ -27,14 +27,14 @@ def searn(
     does best. `candidates`, `rollout_horizon` and `discount` are then as in `aggrevate`.
     """
     check_alpha(alpha)
-    loop = Loop(env, learner, options)
+    loop = Trainer(env, learner, options)
 
     def expert_share(mixture: Policy) -> float:
         return (1 - alpha) ** len(members_of(mixture))
 
     rollouts = Rollouts(loop, candidates, rollout_horizon, discount, expert_share, redraw=True) if costs else None
 
-    def play_round(loop: Loop) -> Policy | None:
+    def play_round(loop: Trainer) -> Policy | None:
         return grow_mixture(loop, alpha, lambda n: alpha * (1 - alpha) ** (n[-1] - n), rollouts)
 
     return loop.run(play_round, returns_last=True, aggregates=False)

@@ -13,12 +13,13 @@ import gymnasium as gym
 import numpy as np
 from gymnasium.utils.env_checker import data_equivalence
 
-from imitation_envs.common.rebinding import Detached
-from imitation_envs.common.stepper import Stepper, stepper_for
-from imitation_envs.common.subenvs import is_game, is_native, layers
+from imitation_envs.adapters.base import EnvAdapter
+from imitation_envs.adapters.kinds import adapt_env
+from imitation_envs.adapters.subenvs import is_game, is_native, layers
+from imitation_envs.experts.adapters.base import BatchAdapter, ExpertAdapter, FunctionAdapter
+from imitation_envs.experts.adapters.kinds import adapt_expert
 from imitation_envs.experts.base import Expert, Oracle, privileged
-from imitation_envs.experts.kinds import teacher_for
-from imitation_envs.experts.teachers import BatchTeacher, FunctionTeacher, Teacher
+from imitation_envs.experts.copying import Detached
 
 # Wrappers that change no observation, action or reward. They go by name, as SB3 may not be installed.
 _ONLOOKERS = {"OrderEnforcing", "PassiveEnvChecker", "TimeLimit", "RecordEpisodeStatistics"}
@@ -32,60 +33,60 @@ _MEND = "Give the env, or a wrapper round it, get_state() and set_state(state) t
 class Branch:
     """A batch of slots that plays on from saved states. Trial `i` plays candidate `i % count` in state `i // count`."""
 
-    def __init__(self, teacher: Teacher, trials: np.ndarray) -> None:
-        self.teacher, self.stepper = teacher, teacher.stepper
+    def __init__(self, expert_adapter: ExpertAdapter, trials: np.ndarray) -> None:
+        self.expert_adapter, self.adapter = expert_adapter, expert_adapter.adapter
         self.trials = trials  # of each slot; -1 where it has none, or its episode has ended
 
     def observations(self) -> Any:
-        return self.stepper.obs
+        return self.adapter.obs
 
     def ask(self, where: np.ndarray, actions: np.ndarray) -> None:
         """Write the expert's actions into these slots."""
-        self.teacher.label(where, actions, np.zeros(len(where), bool))
+        self.expert_adapter.label(where, actions, np.zeros(len(where), bool))
 
     def step(self, actions: np.ndarray, returns: np.ndarray, weight: float) -> None:
         """Play, and add each reward, at this weight, to its trial's return."""
-        stepper, running = self.stepper, self.trials >= 0
-        self.teacher.observe(actions)
-        stepper.step(actions)
-        returns[self.trials[running]] += weight * np.ravel(stepper.reward)[running]
-        if stepper.ended is not None:
-            self.trials = np.where(stepper.ended, -1, self.trials)
+        adapter, running = self.adapter, self.trials >= 0
+        self.expert_adapter.observe(actions)
+        adapter.step(actions)
+        returns[self.trials[running]] += weight * np.ravel(adapter.reward)[running]
+        if adapter.ended is not None:
+            self.trials = np.where(adapter.ended, -1, self.trials)
             if self.trials.max() >= 0:
-                stepper.revive()
+                adapter.reset_ended()
 
 
 class _Rows(Branch):
     """State rows of one of our games, one for each trial. A row is dropped as soon as its episode ends."""
 
-    def __init__(self, teacher: Teacher, state: np.ndarray) -> None:
-        super().__init__(teacher, np.arange(len(state)))
-        self._base = self.stepper.env
+    def __init__(self, expert_adapter: ExpertAdapter, state: np.ndarray) -> None:
+        super().__init__(expert_adapter, np.arange(len(state)))
+        self._base = self.adapter.env
         self._load(state)
 
     def _load(self, state: np.ndarray) -> None:
-        self._base.state, self.stepper.obs = state, None
-        self.stepper.num_envs = self._base.num_envs = len(state)
+        self._base.state, self.adapter.obs = state, None
+        self.adapter.num_envs = self._base.num_envs = len(state)
 
     def observations(self) -> Any:
-        if self.stepper.obs is None:
-            self.stepper.obs = self._base.game.observe(self._base.state)
-        return self.stepper.obs
+        if self.adapter.obs is None:
+            self.adapter.obs = self._base.game.observe(self._base.state)
+        return self.adapter.obs
 
     def ask(self, where: np.ndarray, actions: np.ndarray) -> None:
-        game, state, expert = self._base.game, self._base.state, self.teacher.expert
+        game, state, expert = self._base.game, self._base.state, self.expert_adapter.expert
         if isinstance(expert, Oracle):  # it needs no observation, and its answers no check
             actions[where] = expert.label(game, state if where.all() else _take(state, where))
         else:
             self.observations()
-            self.stepper.began = self.stepper.clock - state["steps"]
+            self.adapter.began = self.adapter.clock - state["steps"]
             super().ask(where, actions)
 
     def step(self, actions: np.ndarray, returns: np.ndarray, weight: float) -> None:
         state = self._base.state
         self._base.game.advance(state, actions.astype(float).reshape(len(state), -1))
         returns[self.trials] += weight * state["reward"]
-        ended = state["terminated"] | state["truncated"] | (state["steps"] >= self.stepper.facts["max_steps"])
+        ended = state["terminated"] | state["truncated"] | (state["steps"] >= self.adapter.metadata["max_steps"])
         if np.count_nonzero(ended):
             state, self.trials = _take(state, ~ended), self.trials[~ended]
         self._load(state)
@@ -97,8 +98,8 @@ def _take(state: np.ndarray, index: np.ndarray) -> np.ndarray:
 
 
 class Snapshots(ABC):
-    def __init__(self, teacher: Teacher) -> None:
-        self.teacher, self.stepper = teacher, teacher.stepper
+    def __init__(self, expert_adapter: ExpertAdapter) -> None:
+        self.expert_adapter, self.adapter = expert_adapter, expert_adapter.adapter
 
     @abstractmethod
     def branches(self, slots: np.ndarray, count: int) -> Iterator[contextlib.AbstractContextManager[Branch]]:
@@ -111,10 +112,10 @@ class Snapshots(ABC):
 class _GameSnapshots(Snapshots):
     """Every trial in one native batch."""
 
-    def __init__(self, teacher: Teacher, twin: Stepper) -> None:
-        super().__init__(teacher)
-        self._twin_teacher = teacher_for(teacher.expert, twin)
-        self._bases = [stack[-1] for stack in _stacks(self.stepper.env) if is_game(stack[-1])]
+    def __init__(self, expert_adapter: ExpertAdapter, twin: EnvAdapter) -> None:
+        super().__init__(expert_adapter)
+        self._twin_teacher = adapt_expert(expert_adapter.expert, twin)
+        self._bases = [stack[-1] for stack in _stacks(self.adapter.env) if is_game(stack[-1])]
 
     def branches(self, slots: np.ndarray, count: int) -> Iterator[contextlib.AbstractContextManager[Branch]]:
         state = self._bases[0].state if len(self._bases) == 1 else np.concatenate([b.state for b in self._bases])
@@ -127,11 +128,11 @@ class _CopySnapshots(Snapshots):
     An env with `get_state` and `set_state` is not copied: copies of its wrappers play it, and it is then set back.
     """
 
-    def __init__(self, teacher: Teacher, closure: Detached | None) -> None:
-        super().__init__(teacher)
+    def __init__(self, expert_adapter: ExpertAdapter, closure: Detached | None) -> None:
+        super().__init__(expert_adapter)
         self._closure = closure
-        stepper, stacks = self.stepper, _stacks(self.stepper.env)
-        if len(stacks) == 1 and not isinstance(stepper.env, gym.Env) and not is_native(stepper.env):
+        adapter, stacks = self.adapter, _stacks(self.adapter.env)
+        if len(stacks) == 1 and not isinstance(adapter.env, gym.Env) and not is_native(adapter.env):
             raise ValueError(
                 f"roll-outs cannot save the state of {type(stacks[0][-1]).__name__}, whose envs live in other "
                 "processes: use SyncVectorEnv or DummyVecEnv"
@@ -139,8 +140,8 @@ class _CopySnapshots(Snapshots):
         self._bases = [stack[-1] for stack in stacks]
         savers = [[layer for layer in stack if _saves_state(layer)] for stack in stacks]
         self._restored = [(found[0], stack[-1]) for found, stack in zip(savers, stacks) if found]
-        shared = [stepper.actions, stepper.batcher, *(base for _, base in self._restored)]
-        shared += [] if isinstance(teacher.expert, Expert) else [teacher.expert]
+        shared = [adapter.actions, adapter.batcher, *(base for _, base in self._restored)]
+        shared += [] if isinstance(expert_adapter.expert, Expert) else [expert_adapter.expert]
         everything = [vars(layer) for stack in stacks for layer in stack]
         shared += [each.get(name) for each in everything for name in _FIXED]
         shared += [value for each in everything for value in each.values() if _is_scenery(value)]
@@ -149,7 +150,7 @@ class _CopySnapshots(Snapshots):
 
     def branches(self, slots: np.ndarray, count: int) -> Iterator[contextlib.AbstractContextManager[Branch]]:
         for candidate in range(count):
-            trials = np.full(self.stepper.num_envs, -1)
+            trials = np.full(self.adapter.num_envs, -1)
             trials[slots] = np.arange(len(slots)) * count + candidate
             yield self._branch(trials)
 
@@ -167,46 +168,50 @@ class _CopySnapshots(Snapshots):
                     base.render_mode = None
             yield Branch(self._copy(), trials)
 
-    def _copy(self) -> Teacher:
+    def _copy(self) -> ExpertAdapter:
         memo = dict(self._memo)
-        for layer in reversed(layers(self.stepper.env)):
+        for layer in reversed(layers(self.adapter.env)):
             if "venv" in vars(layer):  # an SB3 wrapper; VecNormalize would leave its env out of a copy
                 twin = memo[id(layer)] = object.__new__(type(layer))
                 vars(twin).update(copy.deepcopy(vars(layer), memo))
-        memo[id(self.teacher.on_answer)] = None  # a checkpoint hears of no roll-out
-        teacher = copy.deepcopy(self.teacher, memo)
-        return teacher_for(self._closure.attached(teacher.stepper.env), teacher.stepper) if self._closure else teacher
+        memo[id(self.expert_adapter.on_answer)] = None  # a checkpoint hears of no roll-out
+        expert_adapter = copy.deepcopy(self.expert_adapter, memo)
+        return (
+            adapt_expert(self._closure.attached(expert_adapter.adapter.env), expert_adapter.adapter)
+            if self._closure
+            else expert_adapter
+        )
 
     def verify(self) -> None:
-        stepper, rng = self.stepper, np.random.default_rng(0)
-        with stepper.frozen():
-            stepper.reset(0)
+        adapter, rng = self.adapter, np.random.default_rng(0)
+        with adapter.frozen():
+            adapter.reset(0)
             for steps in _CHECKS:
-                self._compare([stepper.actions.random(stepper.num_envs, rng) for _ in range(steps)])
+                self._compare([adapter.actions.random(adapter.num_envs, rng) for _ in range(steps)])
 
     def _compare(self, actions: list[np.ndarray]) -> None:
-        stepper = self.stepper
+        adapter = self.adapter
         try:
-            with self._branch(np.arange(stepper.num_envs)) as branch:
-                copied = _play(branch.stepper, actions)
+            with self._branch(np.arange(adapter.num_envs)) as branch:
+                copied = _play(branch.adapter, actions)
         except Exception as error:
             raise ValueError(
-                f"roll-outs need a snapshot of {stepper.env} and of the expert's memory, but copying them and "
+                f"roll-outs need a snapshot of {adapter.env} and of the expert's memory, but copying them and "
                 f"playing on failed with {error!r}, as with envs that use EzPickle. {_MEND}"
             ) from error
-        if not data_equivalence(copied, _play(stepper, actions)):
+        if not data_equivalence(copied, _play(adapter, actions)):
             raise ValueError(
-                f"roll-outs need a snapshot of {stepper.env}, but a copy does not play on as the env does: "
+                f"roll-outs need a snapshot of {adapter.env}, but a copy does not play on as the env does: "
                 f"it has lost its state, as envs that use EzPickle do. {_MEND}"
             )
 
 
-def _play(stepper: Stepper, actions: list[np.ndarray]) -> list[Any]:
+def _play(adapter: EnvAdapter, actions: list[np.ndarray]) -> list[Any]:
     seen = []
     for action in actions:
-        stepper.step(action)
-        seen.append((stepper.obs, np.array(stepper.reward, float), stepper.ended))
-        stepper.revive()
+        adapter.step(action)
+        seen.append((adapter.obs, np.array(adapter.reward, float), adapter.ended))
+        adapter.reset_ended()
     return seen
 
 
@@ -226,33 +231,33 @@ def _stacks(env: Any) -> list[list[Any]]:
     return [stack, *map(layers, [] if isinstance(env, gym.Env) else vars(stack[-1]).get("envs", []))]
 
 
-def _twin(stepper: Stepper) -> Stepper | None:
+def _twin(adapter: EnvAdapter) -> EnvAdapter | None:
     """A native batch of the game that the env plays, or that all its sub-envs play, if no wrapper changes it."""
-    stacks = _stacks(stepper.env)
+    stacks = _stacks(adapter.env)
     if not all(type(layer).__name__ in _ONLOOKERS for stack in stacks for layer in stack[:-1]):
         return None
     playing = stacks[1:] or stacks
     if not all(is_game(stack[-1]) for stack in playing):
         return None
-    if stacks[1:] and len({cloudpickle.dumps((s[-1].game, stepper_for(s[0]).facts)) for s in playing}) > 1:
+    if stacks[1:] and len({cloudpickle.dumps((s[-1].game, adapt_env(s[0]).metadata)) for s in playing}) > 1:
         return None
-    twin = stepper_for(playing[0][-1].batched(1))
-    twin.facts = stepper.facts
+    twin = adapt_env(playing[0][-1].batched(1))
+    twin.metadata = adapter.metadata
     return twin
 
 
-def _closure(teacher: Teacher) -> Detached | None:
+def _closure(expert_adapter: ExpertAdapter) -> Detached | None:
     """A function that refers to the env itself. In a roll-out it must refer to the copy."""
-    if type(teacher) in (FunctionTeacher, BatchTeacher):
+    if type(expert_adapter) in (FunctionAdapter, BatchAdapter):
         with contextlib.suppress(TypeError, pickle.PicklingError):  # then it can only be shared
-            detached = Detached(teacher.expert, teacher.stepper.env)
+            detached = Detached(expert_adapter.expert, expert_adapter.adapter.env)
             return detached if detached.refers_to_env else None
     return None
 
 
-def snapshots_for(teacher: Teacher) -> Snapshots:
+def snapshots_for(expert_adapter: ExpertAdapter) -> Snapshots:
     """The fastest way to branch off the env that this teacher is tied to."""
-    reads_one_env = isinstance(teacher.expert, privileged) and not is_native(teacher.stepper.env)
-    closure = _closure(teacher)
-    twin = None if reads_one_env or closure or teacher.remembers else _twin(teacher.stepper)
-    return _GameSnapshots(teacher, twin) if twin else _CopySnapshots(teacher, closure)
+    reads_one_env = isinstance(expert_adapter.expert, privileged) and not is_native(expert_adapter.adapter.env)
+    closure = _closure(expert_adapter)
+    twin = None if reads_one_env or closure or expert_adapter.remembers else _twin(expert_adapter.adapter)
+    return _GameSnapshots(expert_adapter, twin) if twin else _CopySnapshots(expert_adapter, closure)

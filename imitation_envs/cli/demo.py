@@ -10,11 +10,11 @@ from typer import Option
 
 from imitation_envs.cli import options, video
 from imitation_envs.cli.environments import EnvChoice
-from imitation_envs.cli.experiments.report import panels
 from imitation_envs.cli.folders import RUNS
 from imitation_envs.cli.output import reporting, table_of, tell
 from imitation_envs.cli.recipe import algorithm_named
-from imitation_envs.learning.evaluation import evaluate
+from imitation_envs.evaluation import evaluate
+from imitation_envs.experiments.report import panels
 from imitation_envs.wrappers import DAggerWrapper, Run
 
 _KART = EnvChoice("imitation_envs/KartRacing-v0", {"obs_type": "pixels", "obs_size": (19, 25)})

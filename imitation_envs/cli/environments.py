@@ -30,7 +30,7 @@ class EnvChoice:
     typed: tuple[str, ...] = ()  # both, as the user gave them
 
     @classmethod
-    def parse(cls, name: str, pairs: list[str] | None) -> "EnvChoice":
+    def parse(cls, name: str, pairs: list[str] | None) -> EnvChoice:
         if os.path.isfile(name):
             raise ValueError(f"{name} is a file: name the env first, and give a file to --policy or --expert")
         settings = settings_of(pairs)
@@ -45,7 +45,7 @@ class EnvChoice:
     def described(self) -> dict[str, Any]:
         return {"env": self.id, "list of env arguments": sorted(self.settings.items())}
 
-    def held_out(self) -> "EnvChoice":
+    def held_out(self) -> EnvChoice:
         """The same env on its test split, if it is one of ours and has one."""
         if not self.is_ours or self.settings.get("split", "train") != "train":
             return self

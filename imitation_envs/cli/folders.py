@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from imitation_envs.cli.output import as_json_text, tell
-from imitation_envs.common.atomic import held, replacing
+from imitation_envs.storage.atomic import held, replacing
 
 RUNS = Path("runs")
 CHECKPOINT, POLICY, _RECORD = "checkpoint", "policy.zip", "run.json"
@@ -40,7 +40,7 @@ class RunFolder:
             self.stored = _read_record(path / _RECORD)
 
     @classmethod
-    def named(cls, words: list[str], settings: dict[str, Any], *also: Any) -> "RunFolder":
+    def named(cls, words: list[str], settings: dict[str, Any], *also: Any) -> RunFolder:
         name = "-".join([*words, digest([{name: repr(value) for name, value in settings.items()}, also])])
         return cls(RUNS / re.sub(r"[^\w.-]", "_", name), settings)
 

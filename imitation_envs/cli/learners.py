@@ -8,8 +8,9 @@ from gymnasium import spaces
 from imitation_envs.cli.environments import EnvChoice
 from imitation_envs.cli.options import check_choice
 from imitation_envs.common.lazy import require
-from imitation_envs.common.observations import Features, is_image, leaves
-from imitation_envs.wrappers.progress import progress_bar
+from imitation_envs.spaces.features import Features
+from imitation_envs.spaces.nested import is_image, leaves
+from imitation_envs.training.progress import progress_bar
 
 SKLEARN = {
     "linear": "ridge regression, or a linear SVM",
@@ -78,7 +79,7 @@ def _sb3_model(name: str, choice: EnvChoice, seed: int) -> Any:
 def fine_tuned(model: Any, steps: int, env: gym.Env) -> Any:
     """Run the model's own RL, and give its actor as a policy."""
     from imitation_envs.algorithms import fine_tune
-    from imitation_envs.learning.sb3_learner import SB3Learner
+    from imitation_envs.learning.sb3.learner import SB3Learner
 
     with progress_bar(None, steps, "Fine-tuning") as show:
 

@@ -5,9 +5,9 @@ from typing import Any
 
 from imitation_envs.cli import learners, options
 from imitation_envs.cli.environments import our_envs
-from imitation_envs.cli.experiments import NAMES
 from imitation_envs.cli.output import reporting, table_of
 from imitation_envs.cli.recipe import ALGORITHMS, algorithm_named, defaults_of
+from imitation_envs.experiments import NAMES
 
 
 def list_all(as_json: options.Json = False) -> None:

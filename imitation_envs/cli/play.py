@@ -17,9 +17,9 @@ from imitation_envs.cli.folders import POLICY, RunFolder
 from imitation_envs.cli.output import reporting
 from imitation_envs.experts import KeyboardExpert
 from imitation_envs.learning.learner import Learner
+from imitation_envs.training.trainer import Trainer
 from imitation_envs.wrappers import DAggerWrapper, Intervention
-from imitation_envs.wrappers.loop import Loop
-from imitation_envs.wrappers.rules import Rule
+from imitation_envs.wrappers.hooks import StepHook
 
 _IDLE = 2  # seconds
 _NOTHING = "Nothing was played, so nothing is saved"
@@ -61,7 +61,7 @@ class _Recording(Learner):
         return None
 
 
-class _SaveWhenIdle(Rule):
+class _SaveWhenIdle(StepHook):
     """The loop saves between steps, but a game that waits for a key may see no next step for hours."""
 
     def __init__(self, stage: _Stage, save: Callable[[], None]) -> None:
@@ -75,9 +75,9 @@ class _SaveWhenIdle(Rule):
             self._save()
 
 
-def _play_round(loop: Loop) -> Any:
+def _play_round(loop: Trainer) -> Any:
     """The person plays alone until there is a policy, and from then on takes over at will."""
-    stage = loop.stepper.env
+    stage = loop.adapter.env
     stage.has_learner = loop.labeller.teacher.may_abstain = loop.policy is not None
     loop.collect(loop.policy, 0 if loop.policy else 1, _SaveWhenIdle(stage, loop.save))
     if isinstance(loop.learner, _Recording):
@@ -121,7 +121,7 @@ def play(
         words = [choice.name, "play", *filter(None, [learner])]
         folder = RunFolder(out, fixed) if out else RunFolder.named(words, fixed)
         how: Any = {"rounds": sys.maxsize, "steps_per_round": steps_per_round, "seed": seed, "eval_episodes": 0}
-        loop = Loop(env, model, how | {"checkpoint": folder.checkpoint, "progress": False})
+        loop = Trainer(env, model, how | {"checkpoint": folder.checkpoint, "progress": False})
         with folder.opened(env.dataset):
             try:
                 loop.run(_play_round, aggregates=bool(learner))

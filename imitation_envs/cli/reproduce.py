@@ -8,11 +8,11 @@ import typer
 from typer import Argument, Option
 
 from imitation_envs.cli import options
-from imitation_envs.cli.experiments import NAMES
-from imitation_envs.cli.experiments.report import Table
 from imitation_envs.cli.folders import RUNS
 from imitation_envs.cli.output import reporting, tell
-from imitation_envs.wrappers.progress import progress_bar
+from imitation_envs.experiments import NAMES
+from imitation_envs.experiments.report import Table
+from imitation_envs.training.progress import progress_bar
 
 
 def reproduce(
@@ -56,7 +56,7 @@ def reproduce(
 
 
 def _run(name: str, folder: Path, quick: bool, workers: int, choices: dict[str, bool]) -> list[Table]:
-    from imitation_envs.cli.experiments import runner
+    from imitation_envs.experiments import runner
 
     with progress_bar(None, 100, name) as show:
 

@@ -18,9 +18,9 @@ from imitation_envs.cli.environments import search_current_folder
 from imitation_envs.cli.folders import CHECKPOINT, POLICY
 from imitation_envs.cli.options import SOURCES
 from imitation_envs.common.lazy import require
+from imitation_envs.data.dataset import Dataset
 from imitation_envs.experts import make_expert
-from imitation_envs.experts.models import surely_normalised
-from imitation_envs.learning.dataset import Dataset
+from imitation_envs.experts.adapters.models import surely_normalised
 
 _IMPORTABLE = re.compile(r"[\w.]+:[\w.]+")
 

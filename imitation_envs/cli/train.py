@@ -11,8 +11,8 @@ from imitation_envs.cli.environments import EnvChoice
 from imitation_envs.cli.evaluate import add_policy
 from imitation_envs.cli.folders import POLICY, RunFolder
 from imitation_envs.cli.output import reporting, table_of, tell
-from imitation_envs.common.atomic import replacing
 from imitation_envs.learning.composites import MixturePolicy, StepwisePolicy
+from imitation_envs.storage.atomic import replacing
 from imitation_envs.wrappers import DAggerWrapper, VectorDAggerWrapper
 
 _SB3_FILE = "sb3-model.zip"

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from imitation_envs.common.atomic import replacing
+from imitation_envs.storage.atomic import replacing
 
 _GIF_FPS = 15  # at most: a faster env has frames left out
 _GIF_FRAMES = 1000  # they are all held in memory until the palette is chosen

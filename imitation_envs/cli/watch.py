@@ -13,8 +13,8 @@ from imitation_envs.cli.environments import EnvChoice
 from imitation_envs.cli.filming import Enough, Filmed, frame_rate
 from imitation_envs.cli.output import add_scores, reporting, tell
 from imitation_envs.cli.sources import has_oracle, load_actor
+from imitation_envs.evaluation import evaluate
 from imitation_envs.experts import make_expert
-from imitation_envs.learning.evaluation import evaluate
 
 
 def watch(
@@ -54,6 +54,6 @@ def watch(
         filmed = Filmed(env, show, frames, rate, make_expert(env) if compares else None)
         try:
             add_scores(result, f"{policy} on {choice.name}", evaluate(actor, filmed, episodes=episodes, seed=seed))
-        except (Enough, window.WindowClosed):
+        except Enough, window.WindowClosed:
             if frames < wanted:
                 tell(f"The GIF was cut at its limit, {frames / rate:.0f} seconds; an MP4 has none")

@@ -1,1 +1,1 @@
-"""What experts, learners and wrappers all stand on: spaces, and stepping any kind of env as a batch."""
+"""Checks of arguments, and imports on first use."""

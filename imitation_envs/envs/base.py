@@ -83,7 +83,7 @@ class GameBase:
             raise ResetNeeded("call reset() before step()")
         try:
             checked = np.array(actions, np.float64, order="C").reshape(self._action_shape)
-        except (TypeError, ValueError):
+        except TypeError, ValueError:
             checked = None
         if checked is None or not all_valid(checked, *self._action_range):
             each = f" for each of {len(self.state)} envs" if len(self.state) > 1 else ""

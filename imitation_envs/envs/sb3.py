@@ -17,7 +17,7 @@ from imitation_envs.common.checks import check_count
 from imitation_envs.envs.vector import GameVectorEnv
 
 
-def make_vec_env(id: str, n_envs: int = 1, *, seed: int | None = None, **kwargs: Any) -> "GameVecEnv":
+def make_vec_env(id: str, n_envs: int = 1, *, seed: int | None = None, **kwargs: Any) -> GameVecEnv:
     """One of our envs for SB3. It plays the episodes that SB3's own `make_vec_env` would, many times faster.
 
     Other keywords go to the env, as in `gym.make`.

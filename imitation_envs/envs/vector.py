@@ -35,7 +35,7 @@ class GameVectorEnv(GameBase, VectorEnv):
         self.observation_space = batch_space(self.single_observation_space, num_envs)
         self.action_space = batch_space(self.single_action_space, num_envs)
 
-    def batched(self, num_envs: int) -> "GameVectorEnv":
+    def batched(self, num_envs: int) -> GameVectorEnv:
         return GameVectorEnv(self.game, num_envs, max_episode_steps=self.max_episode_steps)
 
     def reset(

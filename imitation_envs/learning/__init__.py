@@ -5,10 +5,10 @@ from imitation_envs.common.lazy import lazy_names
 __getattr__, __all__ = lazy_names(
     __name__,
     {
-        "Examples": "examples",
+        "Examples": "learner",
         "Learner": "learner",
         "Policy": "policy",
-        "SB3Learner": "sb3_learner",
-        "SklearnLearner": "sklearn_learner",
+        "SB3Learner": "sb3.learner",
+        "SklearnLearner": "sklearn.learner",
     },
 )

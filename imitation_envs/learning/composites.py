@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from imitation_envs.common.observations import count, take
 from imitation_envs.learning.policy import Policy
+from imitation_envs.spaces.nested import count, take
 
 
 class Composite(Policy):

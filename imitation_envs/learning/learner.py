@@ -4,7 +4,7 @@ import sys
 from abc import ABC, abstractmethod
 from typing import Any
 
-from imitation_envs.learning.examples import Examples
+from imitation_envs.data.examples import Examples
 from imitation_envs.learning.policy import Policy
 
 
@@ -36,11 +36,11 @@ def as_learner(learner: Any) -> Learner:
         return learner
     sb3 = sys.modules.get("stable_baselines3.common.base_class")  # whoever has a model has imported it
     if sb3 and isinstance(learner, sb3.BaseAlgorithm):
-        from imitation_envs.learning.sb3_learner import SB3Learner
+        from imitation_envs.learning.sb3.learner import SB3Learner
 
         return SB3Learner(learner)
     if {"fit", "predict"} <= set(dir(learner)) | set(dir(type(learner))):  # some hide `predict` until fitted
-        from imitation_envs.learning.sklearn_learner import SklearnLearner
+        from imitation_envs.learning.sklearn.learner import SklearnLearner
 
         return SklearnLearner(learner)
     found = type(learner).__name__

@@ -20,7 +20,7 @@ class Corpus(NamedTuple):
     words: np.ndarray  # (words, 2) int64: the index of the first letter, and the length
 
     @classmethod
-    def of(cls, words: list[str], images: np.ndarray) -> "Corpus":
+    def of(cls, words: list[str], images: np.ndarray) -> Corpus:
         """From the words' spellings, and an image for each of their letters in turn."""
         lengths = np.array([len(word) for word in words], np.int64)
         spans = np.column_stack([lengths.cumsum() - lengths, lengths])

@@ -1,0 +1,1 @@
+"""Any kind of env as a NumPy batch of sub-envs."""

@@ -1,0 +1,1 @@
+"""The steps of `fine_tune`. These modules import torch."""

@@ -1,0 +1,1 @@
+"""The dataset: its tables, how steps get into it, and how learners read it."""

@@ -1,0 +1,165 @@
+"""Datasets to and from Minari. What Minari has no field for travels in each episode's infos."""
+
+import dataclasses
+import re
+import shutil
+import warnings
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from gymnasium import Env, spaces
+
+from imitation_envs.common.lazy import require
+from imitation_envs.data.dataset import NO_LANE, Dataset
+from imitation_envs.data.files import blank, check_tables, describe
+from imitation_envs.spaces.actions import Actions
+from imitation_envs.spaces.nested import Batcher, count, join, split, take
+from imitation_envs.storage.archive import check_format, header, reading
+
+require("minari", "minari")
+import minari
+from minari.data_collector import EpisodeBuffer
+from minari.dataset.minari_storage import MinariStorage
+from minari.storage import get_dataset_path
+
+_KEY = "imitation_envs"  # in Minari's metadata
+_COLUMNS = ("expert_action", "labelled", "expert_queried", "expert_acted", "weight", "round", "lane")
+_INFOS = {*_COLUMNS, "row", "end", "cut_short"}
+
+
+def to_minari(dataset: Dataset, dataset_id: str, **metadata: Any) -> minari.MinariDataset:
+    folder = _folder(dataset_id)
+    if folder.exists():
+        raise FileExistsError(f"Minari already has {dataset_id!r}, in {folder}: choose another name or version")
+    _check_keys(dataset.observation_space)
+    if isinstance(env := metadata.get("env"), Env) and (spec := env.spec):  # Minari drops a spec with an expert in it
+        others = [one for one in spec.additional_wrappers if not one.entry_point.startswith("imitation_envs.wrappers")]
+        metadata["env"] = dataclasses.replace(spec, additional_wrappers=tuple(others))
+    ours = header("dataset", describe(dataset))
+    try:
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", r"\S+ is (set to )?None")  # one for each optional field
+            exported = minari.create_dataset_from_buffers(
+                dataset_id,
+                _buffers(dataset),
+                observation_space=dataset.observation_space,
+                action_space=dataset.action_space,
+                jpeg_encoding=False,
+                **metadata,
+            )
+        exported.storage.update_metadata({_KEY: ours})
+    except BaseException:
+        shutil.rmtree(folder, ignore_errors=True)  # half a dataset would pass for a whole one
+        raise
+    return exported
+
+
+def _folder(dataset_id: Any) -> Any:
+    if not isinstance(dataset_id, str) or not re.fullmatch(r"([-\w]+/)*[-\w]+-v\d+", dataset_id):
+        raise ValueError(f"a Minari id is a name and a version, as in 'kart/dagger-v0', not {dataset_id!r}")
+    return get_dataset_path(dataset_id)
+
+
+def _check_keys(space: Any) -> None:
+    if isinstance(space, spaces.Dict):
+        for key in space:
+            if not isinstance(key, str) or "/" in key or key in ("", "."):
+                raise ValueError(f"Minari cannot store the observation key {key!r}: use text without a slash")
+    if isinstance(space, spaces.Dict | spaces.Tuple):
+        for child in space.values() if isinstance(space, spaces.Dict) else space:
+            _check_keys(child)
+
+
+def _buffers(dataset: Dataset) -> Iterator[EpisodeBuffer]:
+    ends, steps, space = dataset.all_ends(), dataset.steps, dataset.observation_space
+
+    def buffer(rows: np.ndarray, after: Any, end: int, terminated: bool, truncated: bool) -> EpisodeBuffer:
+        last = np.arange(len(rows)) == len(rows) - 1
+        infos = {name: steps[name][rows] for name in _COLUMNS}
+        infos |= {"row": rows, "end": np.full(len(rows), end), "cut_short": last & (not (terminated or truncated))}
+        both = zip(split(space, dataset.codec.unpack(steps, rows)), split(space, after))
+        fields: dict[str, Any] = {
+            "observations": join(space, map(np.concatenate, both)),
+            "actions": steps["executed_action"][rows],
+            "rewards": steps["reward"][rows],
+            "terminations": last & terminated,
+            "truncations": last & (truncated or not terminated),
+            "infos": {name: np.concatenate([info, np.zeros_like(info[:1])]) for name, info in infos.items()},
+        }
+        return EpisodeBuffer(**fields)
+
+    for rows, end in dataset.episode_rows(ends):
+        yield buffer(rows, dataset.codec.unpack(ends, [end]), end, ends["terminated"][end], ends["truncated"][end])
+    if len(loose := np.flatnonzero(steps["lane"] == NO_LANE)):
+        yield buffer(loose, dataset.codec.unpack(steps, loose[-1:]), -1, False, False)
+
+
+def from_minari(source: Any) -> Dataset:
+    if not isinstance(source, minari.MinariDataset):
+        source = _open(source)
+    with reading(f"Minari's {source.id!r}", "dataset"):
+        if ours := source.storage.metadata.get(_KEY):
+            check_format(ours, "dataset")
+        dataset = blank(ours["content"]) if ours else _foreign(source)
+        places = [_append(dataset, episode) for episode in source.iterate_episodes() if len(episode.rewards)]
+        rows = np.concatenate([np.zeros(0, int), *(rows for rows, _ in places)])
+        if ours and (rows >= 0).all() and len(np.unique(rows)) == len(rows):
+            _put_in_order(dataset, rows, np.array([end for _, end in places if end is not None], int))
+        else:  # episodes from several sources follow one another in one lane
+            dataset.steps.adopt({"lane": np.minimum(dataset.steps["lane"], 0)})
+            dataset.lanes = 1
+        check_tables(dataset)
+    return dataset
+
+
+def _open(dataset_id: Any) -> minari.MinariDataset:
+    data = _folder(dataset_id) / "data"
+    if not data.exists():
+        raise FileNotFoundError(f"Minari has no {dataset_id!r} in {data.parent}: try minari download {dataset_id}")
+    with reading(f"Minari's {dataset_id!r}", "dataset"):
+        if not {"observation_space", "action_space"} <= MinariStorage.read_raw_metadata(data).keys():
+            raise ValueError(
+                "it does not state its spaces, so Minari would run the env that it names. "
+                f"If you trust it, pass minari.load_dataset({dataset_id!r}) in place of the id"
+            )
+        return minari.load_dataset(dataset_id)
+
+
+def _foreign(source: minari.MinariDataset) -> Dataset:
+    try:
+        return Dataset(source.observation_space, Actions(source.action_space).space)
+    except TypeError as error:  # a space that is not supported, which is no damage
+        raise ValueError(str(error)) from None
+
+
+def _append(dataset: Dataset, episode: Any) -> tuple[np.ndarray, int | None]:
+    """Add an episode. Returns the rows that its steps and its end once had, which are -1 if it was never ours."""
+    size, observations = len(episode.rewards), Batcher(dataset.observation_space).many(episode.observations)
+    if (found := count(dataset.observation_space, observations)) != size + 1:
+        raise ValueError(f"episode {episode.id} has {size} steps but {found} observations")
+    if (episode.infos or {}).keys() >= _INFOS:
+        infos = {name: episode.infos[name][:size] for name in _INFOS} | {"executed_action": episode.actions}
+    else:
+        labels = Actions(dataset.action_space).check_many(episode.actions, size, f"episode {episode.id} has the action")
+        constants = {"labelled": True, "expert_queried": True, "expert_acted": True, "weight": 1, "round": 0}
+        constants |= {"lane": 0, "row": -1, "end": -1, "cut_short": False}
+        infos = {name: np.full(size, value) for name, value in constants.items()}
+        infos |= {"expert_action": labels, "executed_action": labels}
+    packed = dataset.codec.pack(observations)
+    dataset.steps.append(take(packed, slice(size)) | infos | {"reward": episode.rewards}, size)
+    if infos["lane"][0] == NO_LANE:
+        return infos["row"], None
+    truncated = episode.truncations[-1] and not infos["cut_short"][-1]
+    end = {"row": dataset.steps.size - 1, "terminated": episode.terminations[-1], "truncated": truncated}
+    dataset.ends.append(take(packed, [size]) | end, 1)
+    return infos["row"], infos["end"][0]
+
+
+def _put_in_order(dataset: Dataset, rows: np.ndarray, ends: np.ndarray) -> None:
+    """Go from episode after episode back to the order in which the steps were played."""
+    dataset.ends.adopt({"row": np.argsort(np.argsort(rows))[dataset.ends["row"]]})
+    for table, places in ((dataset.steps, rows), (dataset.ends, ends)):
+        if (np.diff(places) < 0).any():
+            order = np.argsort(places)
+            table.adopt({name: column[order] for name, column in table.rows().items()})

@@ -1,1 +1,0 @@
-"""Datasets and policies on disk."""

@@ -1,0 +1,1 @@
+"""scikit-learn estimators as learners and policies."""

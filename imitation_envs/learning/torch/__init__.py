@@ -1,0 +1,1 @@
+"""torch modules as learners and policies."""

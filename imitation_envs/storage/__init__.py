@@ -1,0 +1,1 @@
+"""Archives, values and tables on disk. It knows no dataset and no policy."""

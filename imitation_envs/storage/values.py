@@ -1,0 +1,234 @@
+"""Python values as JSON and arrays. Classes and functions are kept by name, and found again only if trusted."""
+
+import collections
+import copyreg
+import json
+import pkgutil
+import sys
+import types
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+
+from imitation_envs.common.lazy import require
+from imitation_envs.storage.archive import Arrays
+from imitation_envs.storage.names import known, name_of
+from imitation_envs.storage.spaces import MOST_NUMBERS, numbers_in, space_from_json, space_to_json
+
+_NAMED = (type, types.FunctionType, types.BuiltinFunctionType, np.ufunc, type(np.mean))
+
+
+def set_state(instance: Any, state: Any) -> None:
+    """Give an object what its `__getstate__` returned."""
+    if hasattr(instance, "__setstate__"):
+        return instance.__setstate__(state)
+    attributes, slots = state if isinstance(state, tuple) else (state, {})
+    if attributes:
+        vars(instance).update(attributes)
+    for name, value in slots.items():
+        object.__setattr__(instance, name, value)
+
+
+class Writer:
+    """Encodes values. Their arrays gather in `arrays`, and the names that a reader must trust in `needs`."""
+
+    def __init__(self) -> None:
+        self.arrays: Arrays = {}
+        self.needs: set[str] = set()
+        self._used_once: dict[int, str] = {}
+        self._objects: dict[int, tuple[int, Any]] = {}  # holding each keeps its id its own
+
+    def encode(self, value: Any) -> Any:
+        kind = type(value)
+        if value is None or kind in (bool, int, float, str):
+            return value
+        if kind is list:
+            return list(map(self.encode, value))
+        if kind is tuple:
+            return {"tuple": self.encode(list(value))}
+        if kind is dict and all(type(key) is str for key in value):
+            return {"dict": {key: self.encode(part) for key, part in value.items()}}
+        if kind is dict:
+            return {"dict": [self.encode(list(pair)) for pair in value.items()]}
+        if kind is bytes:
+            return {"bytes": self._keep(np.frombuffer(value, np.uint8))}
+        if isinstance(value, np.ndarray | np.generic | np.dtype):
+            return self._numpy(value)
+        if isinstance(value, spaces.Space):
+            return {"space": space_to_json(value)}
+        if isinstance(value, _NAMED):
+            return {"name": self._name(value)}
+        if id(value) in self._objects:
+            return {"same": self._objects[id(value)][0]}
+        self._objects[id(value)] = (number := len(self._objects)), value
+        return {"object": {"number": number} | self.describe(value)}
+
+    def describe(self, value: Any) -> dict[str, Any]:
+        """How to make an object again, mostly as it tells the `copy` module."""
+        if type(value) is np.random.RandomState and "key" in (drawn := value.get_state(legacy=False))["state"]:
+            return {"random_state": self.encode(drawn)}
+        if type(value) is np.random.Generator and type(value.bit_generator) is np.random.PCG64:
+            return {"generator": self.encode(value.bit_generator.state)}
+        if (torch := sys.modules.get("torch")) and isinstance(value, torch.Tensor):
+            trains = value.requires_grad if isinstance(value, torch.nn.Parameter) else None
+            return {"tensor": self._keep(value.numpy(force=True)), "trains": trains}
+        if isinstance(reduced := value.__reduce_ex__(4), str):
+            raise TypeError(f"{value!r} has no state to store")
+        maker, arguments, *rest = reduced
+        state, items, pairs = (*rest, None, None, None)[:3]
+        if maker is vars(copyreg)["__newobj__"]:
+            made = {"new": self._name(arguments[0]), "arguments": self.encode(list(arguments[1:]))}
+        else:
+            made = {"call": self._name(maker, called=True), "arguments": self.encode(list(arguments))}
+        filling = {"items": items and list(items), "pairs": pairs and list(map(list, pairs)), "state": state}
+        return made | {name: self.encode(part) for name, part in filling.items() if part is not None}
+
+    def _numpy(self, value: Any) -> dict[str, Any]:
+        if isinstance(value, np.dtype):
+            return {"dtype": self._keep(np.empty(0, value))}
+        if isinstance(value, np.ma.MaskedArray):
+            return {"masked": self.encode([value.data, np.ma.getmaskarray(value)])}
+        if value.dtype == object:
+            return {"objects": [list(value.shape), self.encode(list(value.flat))]}
+        if isinstance(value, np.ndarray):
+            return {"array": self._keep(value)}
+        if type(value.item()) not in (bool, int, float, str):
+            raise TypeError(f"{value!r} is neither a plain number nor text")
+        return {"scalar": [value.dtype.str, value.item()]}
+
+    def _name(self, thing: Any, called: bool = False) -> str:
+        name = name_of(thing)
+        if "<lambda>" in name or name.startswith("None."):
+            raise TypeError(f"{thing!r} has no name to be found by")
+        if known(name, called) is not thing:
+            self.needs.add(name)
+        return name
+
+    def _keep(self, array: np.ndarray) -> str:
+        """A stored array serves at most twice, so that a small file cannot stand for a large model."""
+        if name := self._used_once.pop(id(array), None):
+            return name
+        name = self._used_once[id(array)] = str(len(self.arrays))
+        self.arrays[name] = array
+        return name
+
+
+class Reader:
+    """Decodes what a `Writer` made."""
+
+    def __init__(self, arrays: Arrays, trusted: Any) -> None:
+        trusted = [trusted] if isinstance(trusted, str | type) or not isinstance(trusted, Iterable) else list(trusted)
+        if not all(isinstance(one, str) or hasattr(one, "__qualname__") for one in trusted):
+            raise TypeError(f"trusted must be a list of classes, functions or their dotted names, not {trusted!r}")
+        self._trusted = {one if isinstance(one, str) else name_of(one): one for one in trusted}
+        self._arrays = arrays
+        self._uses: collections.Counter[str] = collections.Counter()
+        self._objects: dict[int, Any] = {}
+        self._spaces: dict[str, Any] = {}
+        self._room = 4 * MOST_NUMBERS  # for all spaces together, which take memory but no room in the file
+
+    def insist_on_trust(self, names: Iterable[str]) -> None:
+        if missing := set(names) - set(self._trusted):
+            raise ValueError(
+                f"it needs code that is not trusted by default ({', '.join(sorted(missing))}). "
+                f"If you trust that code and the file, pass trusted={sorted(names)}"
+            )
+
+    def decode(self, encoded: Any) -> Any:
+        if isinstance(encoded, list):
+            return list(map(self.decode, encoded))
+        if not isinstance(encoded, dict):
+            return encoded
+        ((tag, content),) = encoded.items()
+        match tag:
+            case "tuple":
+                return tuple(self.decode(content))
+            case "dict" if isinstance(content, dict):
+                return {key: self.decode(part) for key, part in content.items()}
+            case "dict":
+                return dict(self.decode(content))
+            case "array":
+                return self._array(content)
+            case "bytes":
+                return self._array(content).tobytes()
+            case "dtype":
+                return self._array(content).dtype
+            case "scalar" if np.dtype(content[0]).kind in "biufU":
+                return np.dtype(content[0]).type(content[1])
+            case "masked":
+                return np.ma.MaskedArray(*self.decode(content))
+            case "objects":
+                return np.fromiter(self.decode(content[1]), object).reshape(content[0])
+            case "space":
+                return self.space(content)
+            case "name":
+                return self._find(content)
+            case "same":
+                return self._objects[content]
+            case "object":
+                made = self._objects[content["number"]] = self.make(content)
+                return self._fill(made, content)
+        raise ValueError(f"it holds a value of an unknown kind, {tag!r}")
+
+    def space(self, description: dict[str, Any]) -> Any:
+        if (key := json.dumps(description)) not in self._spaces:
+            self._room -= min(numbers_in(description), MOST_NUMBERS)
+            if self._room < 0:
+                raise ValueError(f"its spaces together claim more than {4 * MOST_NUMBERS:,} numbers")
+            self._spaces[key] = space_from_json(description)
+        return self._spaces[key]
+
+    def make(self, content: dict[str, Any]) -> Any:
+        """Undo `Writer.describe`, but for the items and the state, which may refer back to the object."""
+        if "random_state" in content:
+            return _random_state(self.decode(content["random_state"]))
+        if "generator" in content:
+            generator = np.random.Generator(np.random.PCG64(0))
+            generator.bit_generator.state = self.decode(content["generator"])
+            return generator
+        if "tensor" in content:
+            require("torch", "sb3")
+            import torch
+
+            tensor = torch.from_numpy(self._array(content["tensor"]))
+            return tensor if content["trains"] is None else torch.nn.Parameter(tensor, content["trains"])
+        if "call" in content:
+            return self._find(content["call"], called=True)(*self.decode(content["arguments"]))
+        kind = self._find(content["new"])
+        return kind.__new__(kind, *self.decode(content["arguments"]))
+
+    def _fill(self, made: Any, content: dict[str, Any]) -> Any:
+        for item in self.decode(content.get("items", [])):
+            made.append(item)
+        for key, part in self.decode(content.get("pairs", [])):
+            made[key] = part
+        if "state" in content:
+            set_state(made, self.decode(content["state"]))
+        return made
+
+    def _array(self, name: str) -> np.ndarray:
+        self._uses[name] += 1
+        if self._uses[name] > 2:
+            raise ValueError("it claims more arrays than it holds")
+        return self._arrays[name]
+
+    def _find(self, name: str, called: bool = False) -> Any:
+        if name not in self._trusted and (found := known(name, called)) is not None:
+            return found
+        self.insist_on_trust([name])
+        if not isinstance(self._trusted[name], str):
+            return self._trusted[name]
+        try:
+            return pkgutil.resolve_name(name)
+        except ImportError, AttributeError, ValueError:
+            raise ValueError(f"{name} cannot be imported here: put the class or function itself in trusted") from None
+
+
+def _random_state(state: dict[str, Any]) -> np.random.RandomState:
+    if not 0 <= state["state"]["pos"] <= len(state["state"]["key"]) == 624:  # NumPy indexes by it unchecked
+        raise ValueError("it holds a damaged random state")
+    generator = np.random.RandomState(0)
+    generator.set_state(state)
+    return generator

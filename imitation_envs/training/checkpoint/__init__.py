@@ -1,0 +1,1 @@
+"""Saving a run as it goes, and going on from where it stopped."""
