@@ -1,0 +1,103 @@
+"""Standard units for a network's inputs and outputs, which let one learning rate suit every env.
+
+Both maps are affine, so a policy needs no layer for them: `fold` writes them into the first or last linear layer,
+and `unfold` takes them out again when training goes on. Weights have the shape (inputs, outputs).
+"""
+
+import numpy as np
+
+from imitation_envs.data.examples import Examples
+
+type Linear = tuple[np.ndarray, np.ndarray]  # weights and bias
+
+BLOCK = 1 << 21  # numbers that are read from a dataset at a time
+_NEGLIGIBLE = 1e-5  # a deviation below this is taken for rounding noise, unless every column is that small
+_FURTHEST = 8  # spreads from the centre, at which the rarest value of a column may lie
+_MOST_WHITENED = 512  # columns. More are only standardised, since whitening costs the cube of their number
+_VARIANCE_FLOOR = 1e-3  # added to each direction's variance, so that none is stretched more than some 30 times
+
+
+def sample_positions(examples: Examples, width: int) -> np.ndarray:
+    """The positions of enough examples to scale `width` features by, however many examples there are."""
+    return examples.sample(max(64, min(2000, BLOCK // width)))
+
+
+class InputScaling:
+    """Standardises and whitens features: `(features - centre) / spread`, then `@ whitening` on `columns`.
+
+    `sample` is a matrix of features. `continuous` flags the columns whose scale is arbitrary, and is all by default.
+    The others, such as one-hot codes and pixels, pass unchanged. A column that hardly varies is only centred.
+    """
+
+    def __init__(self, sample: np.ndarray, continuous: np.ndarray | None = None) -> None:
+        width = sample.shape[1]
+        scaled = np.arange(width) if continuous is None else np.flatnonzero(continuous)
+        self.centre, self.spread = np.zeros(width), np.ones(width)
+        self.centre[scaled], self.spread[scaled], varies = _measure(sample[:, scaled])
+        self.constant = scaled[~varies]
+        self.columns = scaled[varies] if varies.sum() <= _MOST_WHITENED else scaled[:0]
+        self._changes_nothing = len(scaled) == 0
+
+        standard = (sample[:, self.columns] - self.centre[self.columns]) / self.spread[self.columns]
+        variances, directions = np.linalg.eigh(standard.T @ standard / len(sample))
+        # A small sample makes some directions look narrower than they are.
+        floor = _VARIANCE_FLOOR + len(self.columns) / len(sample)
+        deviations = np.sqrt((variances + floor) / (1 + floor))
+        self.whitening = (directions / deviations) @ directions.T
+        self._colouring = (directions * deviations) @ directions.T  # its inverse
+
+    def __call__(self, features: np.ndarray) -> np.ndarray:
+        """A matrix of features in standard units, as float32."""
+        if self._changes_nothing:
+            return features.astype(np.float32, copy=False)
+        standard = (features - self.centre) / self.spread
+        if len(self.columns) == len(self.centre):
+            return (standard @ self.whitening).astype(np.float32)
+        standard[:, self.columns] = standard[:, self.columns] @ self.whitening
+        return standard.astype(np.float32)
+
+    def fold(self, weights: np.ndarray, bias: np.ndarray) -> Linear:
+        """From a first layer on standard units, the float64 layer that gives the same outputs from raw features."""
+        weights = weights.astype(float)
+        weights[self.columns] = self.whitening @ weights[self.columns]
+        weights /= self.spread[:, None]
+        return weights, bias - self.centre @ weights
+
+    def unfold(self, weights: np.ndarray, bias: np.ndarray) -> Linear:
+        """Undo `fold`."""
+        standard = weights * self.spread[:, None]
+        standard[self.columns] = self._colouring @ standard[self.columns]
+        return standard, bias + self.centre @ weights
+
+
+class LabelScaling:
+    """Standardises Box actions, as `(labels - centre) / spread`, by a matrix of labels and never by the bounds."""
+
+    def __init__(self, sample: np.ndarray) -> None:
+        self.centre, self.spread, varies = _measure(sample)
+        if varies.any():  # an entry that has not moved yet is likely to be in the others' units
+            self.spread[~varies] = self.spread[varies].min()
+
+    def __call__(self, labels: np.ndarray) -> np.ndarray:
+        """A matrix of labels in standard units, as float32."""
+        return ((labels - self.centre) / self.spread).astype(np.float32)
+
+    def fold(self, weights: np.ndarray, bias: np.ndarray) -> Linear:
+        """From a last layer that gives standard units, the float64 layer that gives actions."""
+        return weights * self.spread, bias * self.spread + self.centre
+
+    def unfold(self, weights: np.ndarray, bias: np.ndarray) -> Linear:
+        """Undo `fold`."""
+        return weights / self.spread, (bias - self.centre) / self.spread
+
+
+def _measure(sample: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Each column's centre, its spread, and whether it varies by more than rounding noise."""
+    precision = np.finfo(sample.dtype if sample.dtype == np.float32 else float).eps
+    centre = sample.mean(0, dtype=float)
+    distances = abs(sample - centre)
+    deviation = np.sqrt((distances**2).mean(0))
+    noise = np.maximum(30 * precision * abs(centre), _NEGLIGIBLE * min(1, deviation.max(initial=0)))
+    varies = deviation > noise
+    spread = np.maximum(deviation, distances.max(0) / _FURTHEST)
+    return centre, np.where(varies, spread, np.maximum(abs(centre), 1)), varies
