@@ -2,7 +2,7 @@
 
 from typing import Any, Unpack
 
-from imitation_envs.learning.learner import as_learner
+from imitation_envs.learning.kinds import as_learner
 from imitation_envs.learning.run import Run
 from imitation_envs.training.trainer import Options, run_dagger
 from imitation_envs.wrappers.schedules import Schedule, first_round

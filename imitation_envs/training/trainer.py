@@ -10,7 +10,7 @@ import numpy as np
 
 from imitation_envs.common.checks import check_count, check_share
 from imitation_envs.data.examples import Examples
-from imitation_envs.learning.learner import as_learner
+from imitation_envs.learning.kinds import as_learner
 from imitation_envs.learning.policy import Policy
 from imitation_envs.learning.run import Run
 from imitation_envs.training.collecting import Counts, Plan

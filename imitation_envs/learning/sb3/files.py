@@ -3,9 +3,14 @@
 from collections.abc import Callable
 from typing import Any
 
+from imitation_envs.common.lazy import require
+
+require("stable_baselines3", "sb3")
+
 import torch
 from stable_baselines3.common.policies import ActorCriticPolicy, BasePolicy
 
+from imitation_envs.learning.network_files import build_normalizer, describe_normalizer
 from imitation_envs.learning.sb3.actor import Actor, Inputs, TorchPolicy
 
 # Critics are built but not saved, so a policy may have this many times the saved weights, and this many more.
@@ -18,12 +23,13 @@ def describe(policy: TorchPolicy) -> dict[str, Any]:
     return {
         "class": kind,
         "keywords": {name: value for name, value in keywords.items() if not name.startswith("optimizer_")},
+        "normalizer": describe_normalizer(policy.inputs.normalizer),
         "model_space": policy.inputs.model_space,
         "weights": {name: tensor.numpy(force=True) for name, tensor in policy.actor.state_dict().items()},
     }
 
 
-def build(part: Callable[[str], Any], observation_space: Any, action_space: Any, normalizer: Any) -> TorchPolicy:
+def build(part: Callable[[str], Any], observation_space: Any, action_space: Any) -> TorchPolicy:
     kind, keywords, weights = part("class"), part("keywords"), part("weights")
     if not issubclass(kind, BasePolicy):
         raise ValueError(f"{kind.__name__} is no SB3 policy")
@@ -43,5 +49,7 @@ def build(part: Callable[[str], Any], observation_space: Any, action_space: Any,
         policy = kind(part("model_space"), action_space, lambda _: 0.0, **keywords | quick)
     actor = Actor(policy)
     actor.load_state_dict({name: torch.from_numpy(array) for name, array in weights.items()})
-    inputs = Inputs(observation_space, part("model_space"), policy.normalize_images, normalizer)
+    inputs = Inputs(
+        observation_space, part("model_space"), policy.normalize_images, build_normalizer(part, observation_space)
+    )
     return TorchPolicy(action_space, actor, inputs, (kind, keywords))

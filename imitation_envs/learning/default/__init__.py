@@ -1,0 +1,1 @@
+"""The learner that `learn` uses when it is given none."""
