@@ -1,0 +1,2 @@
+def balance(obs):
+    return int(obs[2] + 0.2 * obs[3] > 0)
