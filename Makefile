@@ -1,11 +1,14 @@
-PYTHON ?= python3
+# The Python of .python-version, on which every extra installs; without it, 3.15 or a later one that is the default.
+PYTHON ?= $(shell sh .ci/find-python $$(cat .python-version) 3.15 || (cd / && python3 -c 'import sys; print(sys.executable)'))
 VENV ?= .venv
-BIN := $(abspath $(VENV))/bin
+BIN := "$(abspath $(VENV))/bin"
 
-.PHONY: demo test lint format bench
+.PHONY: install demo test lint format bench
 
 demo: $(VENV)/.core
 	$(BIN)/imitation-envs demo
+
+install: $(VENV)/.dev
 
 test: $(VENV)/.dev
 	$(BIN)/pytest -n 2
@@ -27,13 +30,14 @@ bench: $(VENV)/.dev
 	$(BIN)/python benchmarks/run.py $(TABLES)
 
 $(VENV)/pyvenv.cfg:
-	$(PYTHON) -m venv $(VENV)
+	@"$(PYTHON)" -c 'import sys; sys.exit(sys.version_info < (3, 14))' || \
+		{ echo "Python 3.14 or later is needed: install it, or name it as in make PYTHON=/path/to/python"; exit 1; }
+	"$(PYTHON)" -m venv $(VENV)
 
 $(VENV)/.core: pyproject.toml | $(VENV)/pyvenv.cfg
 	$(BIN)/pip install --quiet --editable .
 	touch $@
 
-# The tests run on the release of torch that the figures in docs/ were measured with.
 $(VENV)/.dev: pyproject.toml | $(VENV)/pyvenv.cfg
-	$(BIN)/pip install --quiet torch==2.13.0 --editable '.[dev]'
+	$(BIN)/pip install --quiet --editable '.[dev]'
 	touch $@ $(VENV)/.core

@@ -39,7 +39,7 @@ def run(method: str, horizon: int, seed: int, episodes: int) -> Records:
     }
     train, num_envs, plan = plans[method]
     env = wrapped(num_envs)
-    policy = train(env, LogisticRegression(C=1000), seed=seed, eval_episodes=0, progress=False, **plan).policy
+    policy = train(env, LogisticRegression(alpha=1e-3), seed=seed, eval_episodes=0, progress=False, **plan).policy
 
     # The cost, the losses and u each have episodes of their own, so that a bound is not true by construction.
     test, seeds = wrapped(min(episodes, 1024)), _TEST_SEED * (1 + 3 * seed + np.arange(3))
