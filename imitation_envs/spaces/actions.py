@@ -1,139 +1,136 @@
-"""Checking what an expert answers, and turning what a model outputs into valid actions."""
+"""An action space over batches: checking what an expert answers, and turning a model's outputs into valid actions."""
 
-import reprlib
 from operator import le
 from typing import Any
 
 import numpy as np
 from gymnasium import spaces
 
-from imitation_envs.spaces.features import categories, one_hot
-from imitation_envs.spaces.nested import ARRAY_SPACES
+from imitation_envs.spaces.checking import check_values, read_numbers, read_values
+from imitation_envs.spaces.clipping import Clipping
+from imitation_envs.spaces.features import one_hot
+from imitation_envs.spaces.masks import FORBIDDEN, MaskLayout
+from imitation_envs.spaces.nested import join
+from imitation_envs.spaces.packing import split_columns
+from imitation_envs.spaces.types import Action, Batch, Flags
 
-_ROUNDING = 1e-4  # of a bound's size, or of 1 if that is larger
 
+class Actions(MaskLayout):
+    """An action space, over batches: `Box`, `Discrete`, `MultiDiscrete` or `MultiBinary`, in any `Dict` or `Tuple`.
 
-class Actions:
-    """An action space, over batches."""
+    `ActionLayout` explains the forms that a batch takes, and `MaskLayout` the masks. A model's *scores* are a
+    (rows, `score_width`) matrix, leaf after leaf: the values of a `Box`, a logit for each button of a `MultiBinary`,
+    and otherwise a score for each choice.
+    """
 
-    def __init__(self, space: Any) -> None:
-        if not isinstance(space, ARRAY_SPACES):
-            raise TypeError(f"{space} is not supported: actions may be Box, Discrete, MultiDiscrete or MultiBinary")
-        self.space: Any = space
-        self.shape: tuple[int, ...] = space.shape or ()
-        self.dtype: np.dtype = self.space.dtype
-        self.continuous = isinstance(space, spaces.Box)
-        self.binary = isinstance(space, spaces.MultiBinary)
-        self.width = int(np.prod(self.shape))
-        self.sizes = np.full(self.width, 2)  # choices in each entry, unless continuous
-        self.low: np.ndarray
-        if isinstance(space, spaces.Box):
-            self.low, self.high = space.low.ravel(), space.high.ravel()
-        elif self.binary:
-            self.low, self.high = np.zeros(self.width, int), np.ones(self.width, int)
-        else:
-            self.sizes, self.low = categories(space)
-            self.high = self.low + self.sizes - 1
-        self._whole = self.dtype.kind != "f"
-        self._floor, self._ceiling = np.nan_to_num(self.low), np.nan_to_num(self.high)  # finite
+    def __init__(self, space: spaces.Space) -> None:
+        super().__init__(space)
+        self._score_widths = [part.width if part.continuous or part.binary else part.mask_width for part in self.parts]
+        self.score_width = sum(self._score_widths)
+        # Checks run at every step, and plain numbers are quicker than small arrays.
         self._lows, self._highs = self._floor.tolist(), self._ceiling.tolist()
-        self._tightest = max(self._lows), min(self._highs)
-        self._kinds = "iub" if self._whole else "fiub"
-        self._scalar = self.shape == ()
+        self._highest_low, self._lowest_high = max(self._lows), min(self._highs)
+        self._exact_kinds = "iub" if self.whole.any() else "fiub"  # the dtypes that need no rounding
+        self._is_scalar = space.shape == ()
 
-    def blank(self, count: int) -> np.ndarray:
-        """Valid actions that stand where there is none."""
-        return self.from_values(np.zeros((count, self.width)))
-
-    def random(self, count: int, rng: np.random.Generator) -> np.ndarray:
+    def random(self, count: int, rng: np.random.Generator, mask: Flags | None = None) -> np.ndarray:
+        """Packed actions, uniform among those that the mask allows. A missing bound is put about 1 from 0."""
+        if mask is not None:
+            values = self.to_values(self.random(count, rng)).astype(float)
+            values[:, self._choosing] = self._best_choices(np.where(mask, rng.random(mask.shape), -1))
+            return self.from_values(values)
+        if self.nested:
+            return self._pack_parts([part.random(count, rng) for part in self.parts])
         if not self.continuous:
             return self.from_values(self.low + rng.integers(self.sizes, size=(count, self.width)))
         low = np.where(np.isfinite(self.low), self.low, np.minimum(self.high, 1) - 2)
         high = np.where(np.isfinite(self.high), self.high, np.maximum(self.low, -1) + 2)
         return self.from_values(rng.uniform(low, high, (count, self.width)))
 
-    def from_values(self, values: np.ndarray) -> np.ndarray:
-        """Clip, round and cast a (count, width) matrix."""
-        values = np.minimum(np.maximum(values, self.low), self.high)
-        if self._whole and values.dtype.kind == "f":
-            values = np.rint(values)
-        return values.astype(self.dtype, copy=False).reshape(len(values), *self.shape)
-
     def from_unit(self, values: np.ndarray) -> np.ndarray:
-        """Stretch values in [-1, 1] over a bounded Box."""
+        """Stretch values in [-1, 1] over a bounded `Box`."""
         return self.low + 0.5 * (values + 1) * (self.high - self.low)
 
-    def from_scores(self, scores: np.ndarray) -> np.ndarray:
-        """Decode a model's outputs: values for a Box, a logit for each button, else a score for each choice."""
+    def from_scores(self, scores: np.ndarray, mask: Flags | None = None) -> Batch:
+        """The best actions that the mask allows, nested as the space is."""
+        if mask is not None:
+            limit = FORBIDDEN / 4  # so that even an allowed score of -inf beats a forbidden one
+            scores = np.where(np.isnan(scores), 0, scores).clip(-limit, limit) + self.mask_bias(mask)
+        if self.nested:
+            blocks = zip(self.parts, self.split_scores(scores))
+            return join(self.space, [part.from_scores(block) for part, block in blocks])
         if self.continuous:
             return self.from_values(scores)
         if self.binary:
             chosen = scores > 0
-        elif self._scalar:
+        elif self._is_scalar:
             chosen = scores.argmax(1) + self._lows[0]
         else:
-            chosen = np.stack([group.argmax(1) for group in self.groups(scores)], axis=1) + self.low
+            chosen = self._best_choices(scores)
         return chosen.astype(self.dtype, copy=False).reshape(len(scores), *self.shape)
 
-    def to_scores(self, actions: np.ndarray) -> np.ndarray:
-        """Regression targets that `from_scores` turns back into these actions."""
-        flat = actions.reshape(len(actions), self.width)
-        return flat if self.continuous else 2.0 * flat - 1 if self.binary else one_hot(self.space, flat)
+    def to_scores(self, actions: Batch) -> np.ndarray:
+        """Regression targets that `from_scores` turns back into these actions, which may be nested or packed."""
+        if self.nested:
+            return np.hstack([part.to_scores(array) for part, array in zip(self.parts, self.split(actions))])
+        values = self.to_values(actions)
+        if self.continuous:
+            return values
+        return 2.0 * values - 1 if self.binary else one_hot(self.space, values)
+
+    def split_scores(self, scores: np.ndarray) -> list[np.ndarray]:
+        """The score columns of each of `parts`."""
+        return split_columns(scores, self._score_widths)
 
     def groups(self, scores: np.ndarray) -> list[np.ndarray]:
-        """The score columns of each entry of a Discrete or MultiDiscrete action."""
-        return np.split(scores, np.cumsum(self.sizes)[:-1], axis=1)
+        """The score columns of each entry of a `Discrete` or `MultiDiscrete` action."""
+        return split_columns(scores, self.sizes)
 
-    def losses(self, actions: np.ndarray, labels: np.ndarray) -> np.ndarray:
-        """Each row's mean squared error for a Box; else 1 where the action differs from the label, or 0."""
-        error = (actions.astype(float) - labels).reshape(len(labels), self.width)
+    def losses(self, actions: Batch, labels: Batch) -> np.ndarray:
+        """Each row's loss: the mean squared error for a `Box`, and otherwise 1 if it differs from the label, or 0.
+
+        For a nested space it is the mean over the leaves. Actions and labels may be nested or packed.
+        """
+        if self.nested:
+            pairs = zip(self.parts, self.split(actions), self.split(labels))
+            return np.mean([part.losses(played, wanted) for part, played, wanted in pairs], axis=0)
+        error = self.to_values(actions).astype(float) - self.to_values(labels)
         return (error**2).mean(1) if self.continuous else error.any(1).astype(float)
 
-    def check_one(self, answer: Any, who: str) -> Any:
-        """The answer, if it is an action. Excess of the size of a rounding error is clipped."""
-        if type(answer) is int and self._scalar and self._lows[0] <= answer <= self._highs[0]:
+    def check_one(self, answer: Any, who: str, clipping: Clipping | None = None) -> Action:
+        """One answer, ready to be put into a packed batch.
+
+        Args:
+            answer: what should be an action.
+            who: how an error begins, such as "the expert answered".
+            clipping: counts the values beyond a `Box`'s bounds, which are then clipped. Without it they are refused.
+
+        Raises:
+            ValueError: if it is no action in this space.
+        """
+        if clipping is not None:
+            clipping.seen += 1
+        if type(answer) is int and self._is_scalar and self._lows[0] <= answer <= self._highs[0]:
             return answer
-        array = self._numbers(answer, who)
-        if array.shape == self.shape and array.dtype.kind in self._kinds:
-            flat = array.ravel().tolist()
-            if all(map(le, self._lows, flat)) and all(map(le, flat, self._highs)):
-                return array
-        return self._check(array[None], 1, array, who)[0]
+        if not self.nested:
+            array = read_numbers(self, answer, who)
+            if array.shape == self.shape and array.dtype.kind in self._exact_kinds:
+                entries = array.ravel().tolist()
+                if all(map(le, self._lows, entries)) and all(map(le, entries, self._highs)):
+                    return array
+        return check_values(self, read_values(self, answer, 1, who), who, clipping)[0]
 
-    def check_many(self, answers: Any, count: int, who: str) -> np.ndarray:
-        """`check_one` for each of `count` answers."""
-        array = self._numbers(answers, who)
-        return self._check(array, count, array, who)
-
-    def _numbers(self, answer: Any, who: str) -> np.ndarray:
-        try:
-            array = np.asarray(answer.detach().cpu() if hasattr(answer, "detach") else answer)
-            if array.dtype.kind in "fiub":
-                return array
-        except ValueError:  # ragged
-            pass
-        pair = isinstance(answer, tuple) and len(answer) == 2 and answer[1] is None  # from SB3's `predict`
-        mend = ": pass the model itself, or take predict(obs)[0]" * pair
-        raise ValueError(f"{who} {reprlib.repr(answer)}, which is not an action in {self.space}{mend}")
+    def check_many(self, answers: Any, count: int, who: str, clipping: Clipping | None = None) -> np.ndarray:
+        """`count` answers as a packed batch, checked as by `check_one`. They may be a batch or a list of actions."""
+        if clipping is not None:
+            clipping.seen += count
+        values = read_values(self, answers, count, who)
+        if not self.nested and values.dtype.kind in self._exact_kinds and self._surely_within(values.ravel()):
+            return values.astype(self.dtype, copy=False).reshape(count, *self.shape)
+        return check_values(self, values, who, clipping)
 
     def _surely_within(self, values: np.ndarray) -> bool:
         """Whether all lie within the tightest bounds. The arg functions are the quickest, and they find NaN."""
-        return self._tightest[0] <= values.item(values.argmin()) and values.item(values.argmax()) <= self._tightest[1]
-
-    def _check(self, array: np.ndarray, count: int, shown: np.ndarray, who: str) -> np.ndarray:
-        wanted = (count, *self.shape)
-        if array.shape != wanted and array.squeeze().shape != tuple(size for size in wanted if size != 1):
-            needed = self.shape if count == 1 else wanted
-            raise ValueError(
-                f"{who} {np.array2string(shown, threshold=12)} of shape {shown.shape}, "
-                f"but {self.space} needs shape {needed}"
-            )
-        flat = array.reshape(count, self.width)
-        if flat.dtype.kind in self._kinds and self._surely_within(flat.ravel()):
-            return flat.astype(self.dtype, copy=False).reshape(wanted)
-        actions = self.from_values(np.nan_to_num(flat.astype(float), posinf=0, neginf=0))
-        nearest = actions.reshape(flat.shape).astype(float)
-        wrong = ~(abs(nearest - flat) <= _ROUNDING * (1 if self._whole else np.maximum(abs(nearest), 1))).all(1)
-        if wrong.any():
-            raise ValueError(f"{who} {flat[wrong][0].reshape(self.shape)}, which is not in {self.space}")
-        return actions
+        if not len(values):
+            return True
+        return self._highest_low <= values.item(values.argmin()) and values.item(values.argmax()) <= self._lowest_high

@@ -1,111 +1,139 @@
-"""Batches of observations, nested as Gymnasium nests them, and their flat features."""
+"""Values that are nested as their space is, in dicts and tuples, and batches of them."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
 from gymnasium import spaces
 
+from imitation_envs.spaces.types import Batch, Index, Observation
+
 ARRAY_SPACES = (spaces.Box, spaces.Discrete, spaces.MultiDiscrete, spaces.MultiBinary)
 
 
-def _children(space: Any) -> Iterable[tuple[Any, Any]]:
+def children(space: Any) -> Iterable[tuple[str | int, spaces.Space]]:
+    """Each key of a `Dict`, or position of a `Tuple`, with the space there."""
     return space.spaces.items() if isinstance(space.spaces, dict) else enumerate(space.spaces)
 
 
-def leaves(space: Any) -> list[Any]:
+def leaves(space: spaces.Space) -> list[Any]:
     """The array spaces inside a space, in order."""
     if isinstance(space, ARRAY_SPACES):
         return [space]
     if not isinstance(space, spaces.Dict | spaces.Tuple):
         raise TypeError(
-            f"{space} is not supported: observations may be Box, Discrete, MultiDiscrete or MultiBinary, "
-            "nested in Dict and Tuple"
+            f"{space} is not supported: observations and actions may be Box, Discrete, MultiDiscrete or "
+            "MultiBinary, nested in Dict and Tuple"
         )
-    return [leaf for _, child in _children(space) for leaf in leaves(child)]
+    return [leaf for _, child in children(space) for leaf in leaves(child)]
 
 
-def split(space: Any, value: Any) -> list[Any]:
-    """The arrays inside one observation or a batch, in the order of `leaves`."""
+def paths(space: spaces.Space) -> list[tuple[str | int, ...]]:
+    """The keys that lead to each of `leaves`. An array space has one path, which is empty."""
+    if space.shape is not None:
+        return [()]
+    return [(key, *path) for key, child in children(space) for path in paths(child)]
+
+
+def split(space: spaces.Space, value: Any) -> list[Any]:
+    """The arrays inside one value or a batch, in the order of `leaves`. A dict is read by key, in any order."""
     if space.shape is not None:
         return [value]
-    return [part for key, child in _children(space) for part in split(child, value[key])]
+    return [part for key, child in children(space) for part in split(child, value[key])]
 
 
-def join(space: Any, parts: Sequence[Any] | Iterator[Any]) -> Any:
+def join(space: spaces.Space, parts: Iterable[Any]) -> Any:
     """Undo `split`."""
     parts = iter(parts)
     if space.shape is not None:
         return next(parts)
-    nested = {key: join(child, parts) for key, child in _children(space)}
-    return nested if isinstance(space.spaces, dict) else tuple(nested.values())
+    nested = {key: join(child, parts) for key, child in children(space)}
+    return nested if isinstance(space, spaces.Dict) else tuple(nested.values())
 
 
-def take(batch: Any, index: Any) -> Any:
+def take(batch: Batch, index: Index | int) -> Any:
     """A copy of some rows, or of one row, of a batch."""
     if isinstance(batch, np.ndarray):
-        positions = isinstance(index, np.ndarray) and index.dtype.kind == "i"
-        return batch.take(index, 0) if positions else batch[index].copy()
+        if isinstance(index, np.ndarray) and index.dtype.kind == "i":
+            return batch.take(index, 0)
+        return batch[index].copy()
     if isinstance(batch, tuple):
         return tuple(take(part, index) for part in batch)
     return {key: take(part, index) for key, part in batch.items()}
 
 
-def count(space: Any, batch: Any) -> int:
+def count(space: spaces.Space, batch: Batch) -> int:
+    """The number of rows in a batch."""
     return len(split(space, batch)[0])
+
+
+def is_image(leaf: spaces.Space) -> bool:
+    """Whether an array space holds pictures: bytes up to 255, on two axes or more."""
+    if not isinstance(leaf, spaces.Box):
+        return False
+    return bool(leaf.dtype == np.uint8 and len(leaf.shape) >= 2 and (leaf.high == 255).all())
 
 
 class Batcher:
     """Copies what an env or a user gives into a batch in the space's dtypes, and checks its shape."""
 
-    def __init__(self, space: Any) -> None:
+    def __init__(self, space: spaces.Space) -> None:
         self.space = space
-        self._leaves = [(leaf.shape, leaf.dtype) for leaf in leaves(space)]
-        self._whole = [isinstance(leaf, spaces.Discrete) for leaf in leaves(space)]
-        self._plain = self._leaves[0] if space.shape is not None else None
+        self._leaves = leaves(space)
+        self._shape, self._dtype = space.shape, space.dtype  # None for a nested space
 
-    def one(self, observation: Any) -> Any:
-        """A batch of one."""
-        if self._plain:
-            array = np.array(observation, self._plain[1])
-            if array.shape == self._plain[0]:
+    def __getstate__(self) -> dict[str, Any]:
+        return {"space": self.space}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """All else follows from the space, whichever release saved it."""
+        Batcher.__init__(self, state["space"])
+
+    def one(self, observation: Observation) -> Batch:
+        """One observation as a batch of one."""
+        if self._shape is not None:
+            array = np.array(observation, self._dtype)
+            if array.shape == self._shape:
                 return array[None]
         return self._convert(observation, lambda array: array[None])
 
-    def many(self, observations: Any) -> Any:
-        if self._plain:
-            array = np.array(observations, self._plain[1])
-            if array.ndim and array.shape[1:] == self._plain[0]:
+    def many(self, observations: Observation) -> Batch:
+        """A copy of a batch."""
+        if self._shape is not None:
+            array = np.array(observations, self._dtype)
+            if array.ndim and array.shape[1:] == self._shape:
                 return array
         return self._convert(observations, lambda array: array)
 
-    def row(self, batch: Any, slot: int) -> Any:
-        """A copy of one observation as an env gives it, with a Discrete one as a plain int."""
-        if self._plain and self._plain[0]:
-            return batch[slot].copy()
-        parts = zip(split(self.space, batch), self._whole)
-        return join(self.space, [part.item(slot) if whole else part[slot].copy() for part, whole in parts])
+    def stack(self, observations: Iterable[Observation]) -> Batch:
+        """Single observations as one batch."""
+        rows = map(self._split, observations)
+        return self.many(join(self.space, zip(*rows)))
 
-    def is_one(self, value: Any) -> bool:
+    def row(self, batch: Any, index: int) -> Observation:
+        """A copy of one observation as an env gives it, with a `Discrete` one as a plain int."""
+        if self._shape:
+            return batch[index].copy()
+        parts = []
+        for part, leaf in zip(split(self.space, batch), self._leaves):
+            parts.append(part.item(index) if isinstance(leaf, spaces.Discrete) else part[index].copy())
+        return join(self.space, parts)
+
+    def is_one(self, value: Observation) -> bool:
         """Whether this is one observation, and no batch."""
-        return np.ndim(self._split(value)[0]) <= len(self._leaves[0][0])
+        return np.ndim(self._split(value)[0]) <= len(self._leaves[0].shape)
 
-    def _split(self, value: Any) -> list[Any]:
+    def _split(self, value: Observation) -> list[Any]:
         try:
             return split(self.space, value)
         except KeyError, IndexError, TypeError:
             raise ValueError(f"the observation is not nested as {self.space} is") from None
 
-    def _convert(self, value: Any, to_batch: Callable[[np.ndarray], np.ndarray]) -> Any:
+    def _convert(self, value: Observation, to_batch: Callable[[np.ndarray], np.ndarray]) -> Batch:
         parts = []
-        for part, (shape, dtype) in zip(self._split(value), self._leaves):
-            parts.append(to_batch(np.array(part, dtype)))
-            if parts[-1].ndim == 0 or parts[-1].shape[1:] != shape:
+        for part, leaf in zip(self._split(value), self._leaves):
+            array = to_batch(np.array(part, leaf.dtype))
+            if array.ndim == 0 or array.shape[1:] != leaf.shape:
                 raise ValueError(f"observations of shape {np.shape(part)} do not fit {self.space}")
+            parts.append(array)
         return join(self.space, parts)
-
-
-def is_image(leaf: Any) -> bool:
-    return bool(
-        isinstance(leaf, spaces.Box) and leaf.dtype == np.uint8 and len(leaf.shape) >= 2 and (leaf.high == 255).all()
-    )

@@ -1,0 +1,73 @@
+"""The only module that touches Stable-Baselines3's private names. It does not import SB3."""
+
+from typing import TYPE_CHECKING, Any
+
+from imitation_envs.spaces.types import Batch
+
+if TYPE_CHECKING:
+    from stable_baselines3.common.base_class import BaseAlgorithm
+    from stable_baselines3.common.callbacks import BaseCallback
+    from stable_baselines3.common.type_aliases import MaybeCallback
+    from stable_baselines3.common.vec_env import VecEnv, VecNormalize
+
+
+def last_observation(model: BaseAlgorithm) -> Batch | None:
+    """What the model saw last, after any `VecNormalize`. None if it has not played, or was loaded with `env=`."""
+    return getattr(model, "_last_obs", None)
+
+
+def last_raw_observation(model: BaseAlgorithm) -> Batch | None:
+    """The same before `VecNormalize`. An on-policy model keeps one only under that; an off-policy one always."""
+    return getattr(model, "_last_original_obs", None)
+
+
+def set_last_raw_observation(model: BaseAlgorithm, observations: Batch) -> None:
+    """Set `last_raw_observation`, by which a saved model shows that it was trained under `VecNormalize`."""
+    model._last_original_obs = observations  # type: ignore[assignment]
+
+
+def saved_observations(data: dict[str, Any]) -> tuple[Batch | None, Batch | None]:
+    """`last_raw_observation` and `last_observation`, from the attributes in a model's file or from `vars(model)`."""
+    return data.get("_last_original_obs"), data.get("_last_obs")
+
+
+def vec_normalize_of(model: object) -> VecNormalize | None:
+    """The `VecNormalize` of a model, or the one that `attach_vec_normalize` gave a bare policy."""
+    return getattr(model, "_vec_normalize_env", None)
+
+
+def attach_vec_normalize(model: Any, vec_normalize: object) -> None:
+    """Give a model or a bare policy the `VecNormalize` that it was trained under."""
+    model._vec_normalize_env = vec_normalize
+
+
+def has_custom_logger(model: BaseAlgorithm) -> bool:
+    """Whether the user has called `set_logger`."""
+    return getattr(model, "_custom_logger", False)
+
+
+def setup_learn(model: BaseAlgorithm, total_timesteps: int, callbacks: MaybeCallback, log_name: str) -> BaseCallback:
+    """Do what `learn` does first: reset the env, the counters and the logger. Returns the callbacks as one."""
+    _, callback = model._setup_learn(total_timesteps, callbacks, tb_log_name=log_name)
+    return callback
+
+
+def init_callback(model: BaseAlgorithm, callback: MaybeCallback) -> BaseCallback:
+    """Whatever `learn` takes as `callback`, as one callback that is tied to the model."""
+    return model._init_callback(callback)
+
+
+def pending_reset(env: VecEnv) -> tuple[list[int | None], list[dict[str, Any]]]:
+    """The seed and the options that each sub-env is to get at the next reset."""
+    return env._seeds, env._options
+
+
+def clear_pending_reset(env: VecEnv) -> None:
+    """Forget `pending_reset`, which serves one reset only."""
+    env._reset_seeds()
+    env._reset_options()
+
+
+def env_indices(env: VecEnv, indices: int | list[int] | None) -> list[int]:
+    """The sub-envs that the `indices` argument of a `VecEnv`'s method names."""
+    return list(env._get_indices(indices))
