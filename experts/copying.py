@@ -4,10 +4,9 @@ import io
 import pickle
 from typing import Any
 
-import cloudpickle
-
 from imitation_envs.adapters.kinds import kind_of
 from imitation_envs.adapters.subenvs import layers
+from imitation_envs.common import pickling
 
 
 class Detached:
@@ -16,7 +15,7 @@ class Detached:
     def __init__(self, expert: Any, env: Any) -> None:
         base, gaps = layers(env)[-1], []
 
-        class Writer(cloudpickle.Pickler):
+        class Writer(pickling.Pickler):
             def persistent_id(self, value: Any) -> str | None:
                 if not (kind_of(value) and layers(value)[-1] is base):
                     return None

@@ -7,12 +7,12 @@ import types
 from collections.abc import Callable
 from typing import Any
 
-import cloudpickle
 import gymnasium as gym
 import numpy as np
 
 from imitation_envs.adapters.kinds import adapt_env, kind_of
 from imitation_envs.adapters.subenvs import in_each
+from imitation_envs.common import pickling
 from imitation_envs.experts.copying import Detached
 from imitation_envs.spaces.compatibility import check_spaces
 from imitation_envs.spaces.features import Features
@@ -24,7 +24,7 @@ _HINT = (
 )
 
 
-class _Pickler(cloudpickle.Pickler):
+class _Pickler(pickling.Pickler):
     """SB3's `VecEnv` wrappers do not survive pickling by themselves."""
 
     def reducer_override(self, value: Any) -> Any:
@@ -89,7 +89,7 @@ def _no_expert(obs: Any) -> None:
 
 def unpack(packed: bytes) -> Labeller:
     try:
-        make, expert, wanted = cloudpickle.loads(packed)
+        make, expert, wanted = pickling.loads(packed)
         env = make()
         expert = expert.attached(env) if isinstance(expert, Detached) else expert
         labeller = vars(env).get("labeller") or Labeller(adapt_env(env), expert, 0, None, None)
