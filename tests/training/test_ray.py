@@ -54,9 +54,9 @@ def install_stand_ins():
     from ray._private.accelerators import tpu
     from ray._private.runtime_env import uv_runtime_env_hook
 
-    def record(argument):
+    def record(key):
         with open(os.environ["CONTACTS"], "a") as file:
-            print("a stand-in was called with", argument, file=file)
+            print("a stand-in was called with", key, file=file)
 
     tpu._get_tpu_metadata = uv_runtime_env_hook.hook = record
     tpu.TPUAcceleratorManager.get_current_node_num_accelerators = staticmethod(lambda: 4)
