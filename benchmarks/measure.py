@@ -11,7 +11,11 @@ from pathlib import Path
 from typing import Any
 
 ROOT = Path(__file__).parents[1]
-PEERS = {"imitation": ["torch==2.13.0", "imitation==1.0.1"], "envpool": ["envpool==1.2.5"]}
+# Each peer's packages, and the Python that it needs if it does not run on ours.
+PEERS = {
+    "imitation": (["imitation==1.0.1", "mujoco<3.2"], "3.11"),
+    "envpool": (["envpool==1.2.5", "PyQt5-Qt5"], None),  # its Coinrun draws with Qt
+}
 
 
 def rate(work: Callable[[], int], seconds: float = 0.1) -> float:
@@ -41,19 +45,39 @@ def stepping(env: Any, actions: list[Any], single: bool) -> Callable[[], int]:
     return work
 
 
+def install(name: str) -> Path:
+    """The folder of the peer's virtual environment, which is made on first use."""
+    packages, version = PEERS[name]
+    folder = ROOT / ".peers" / name
+    installed = folder / "installed.json"
+    if installed.exists() and json.loads(installed.read_text()) == packages:
+        return folder
+    python = sys.executable
+    if version:
+        found = subprocess.run(["sh", ROOT / ".ci" / "find-python", version], capture_output=True, text=True)
+        if found.returncode:
+            sys.exit(f"{name} needs Python {version}: install it, or name other tables, as in make bench TABLES=envs")
+        python = found.stdout.strip()
+    # With our own pip, since Debian's Python comes without one.
+    subprocess.run([python, "-m", "venv", "--clear", "--without-pip", folder], check=True)
+    pip = [sys.executable, "-m", "pip", "--python", folder / "bin" / "python"]
+    subprocess.run([*pip, "install", "--quiet", *packages], check=True)
+    installed.write_text(json.dumps(packages))
+    return folder
+
+
 @contextlib.contextmanager
 def peer(name: str) -> Iterator[Callable[..., Any]]:
-    """Install the peer if need be, start benchmarks/peer_NAME.py there, and give a function that asks it."""
-    folder = ROOT / ".peers" / name
-    if not (folder / "ready").exists():
-        subprocess.run([sys.executable, "-m", "venv", folder], check=True)
-        subprocess.run([folder / "bin" / "pip", "install", "--quiet", *PEERS[name]], check=True)
-        (folder / "ready").touch()
+    """Start benchmarks/peer_NAME.py in the peer's environment, and give a function that asks it."""
+    folder = install(name)
     command = [folder / "bin" / "python", ROOT / "benchmarks" / f"peer_{name}.py"]
+    variables = os.environ | {"HF_HUB_OFFLINE": "1"}
+    for qt in folder.glob("lib/*/site-packages/PyQt5/Qt5/lib"):
+        variables["LD_LIBRARY_PATH"] = str(qt)
     pipes: Any = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
     with (
         open(folder / "log", "w") as log,
-        subprocess.Popen(command, stderr=log, env=os.environ | {"HF_HUB_OFFLINE": "1"}, **pipes) as process,
+        subprocess.Popen(command, stderr=log, env=variables, **pipes) as process,
     ):
 
         def ask(**question: Any) -> Any:
