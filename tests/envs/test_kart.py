@@ -59,6 +59,19 @@ def test_an_episode_is_one_lap_and_its_return_is_progress_less_costs():
     assert total == pytest.approx(1000 - 0.2 * row["steps"] - 50 * row["falls"])
 
 
+@pytest.mark.parametrize("spread", [None, (1, 0.05), [0, 0], np.array([4, 1.5])])
+def test_starts_fill_their_spread(spread):
+    _, state = started(2000, **({} if spread is None else {"start_spread": spread}))
+    for field, most in zip(("offset", "angle"), (0.25, 0.005) if spread is None else spread):
+        assert (state[field].min(), state[field].max()) == pytest.approx((-most, most), rel=0.01)
+
+
+@pytest.mark.parametrize("spread", [1, "ab", (1,), (-1, 0), (5, 0), (1, 2), (np.nan, 0), (None, 0)])
+def test_a_bad_spread_is_refused(spread):
+    with pytest.raises(ValueError, match=r"start_spread must be \(metres, radians\)"):
+        gym.make(KART, start_spread=spread)
+
+
 def test_a_slow_lap_is_truncated():
     game, state = started()
     state["steps"] = game.max_steps - 1

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from numbers import Integral
+import math
+from numbers import Integral, Real
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -18,7 +19,10 @@ MIN_SIDE, MAX_SIDE = 8, 1024
 
 
 class Kart(Game):
-    """`track` is a circuit's name, "random" or (x, y) points; `obs_size` is the (height, width) of pixels."""
+    """`track` is a circuit's name, "random" or (x, y) points; `obs_size` is the (height, width) of pixels.
+
+    `start_spread` is how far a start may be from the middle, in metres, and from straight, in radians.
+    """
 
     row = rules.ROW
     metrics = ("falls", "laps")
@@ -26,7 +30,14 @@ class Kart(Game):
     fps = 25
     oracle = "imitation_envs.experts.kart:KartOracle"
 
-    def __init__(self, track: Any = "star", obs_type: str = "state", obs_size: tuple[int, int] | None = None) -> None:
+    def __init__(
+        self,
+        track: Any = "star",
+        obs_type: str = "state",
+        obs_size: tuple[int, int] | None = None,
+        start_spread: tuple[float, float] = (0.25, 0.005),
+    ) -> None:
+        self.start_spread = _checked_spread(start_spread)
         self.track: np.ndarray | None = None  # None: a new one each episode
         if not isinstance(track, str):
             self.track = tracks.through(track)
@@ -52,7 +63,7 @@ class Kart(Game):
             )
         else:
             state["track"][where] = self.track
-        rules.start(state, where)
+        rules.start(state, where, *self.start_spread)
 
     def advance(self, state: np.ndarray, actions: np.ndarray) -> None:
         rules.advance(state, actions)
@@ -68,6 +79,14 @@ class Kart(Game):
         from imitation_envs.envs.kart import view
 
         return view.draw(state, overlay)
+
+
+def _checked_spread(spread: Any) -> tuple[float, float]:
+    match spread.tolist() if isinstance(spread, np.ndarray) else spread:
+        case (Real(), Real()) if 0 <= spread[0] <= rules.HALF_WIDTH and 0 <= spread[1] <= math.pi / 2:
+            return float(spread[0]), float(spread[1])
+    limits = f"from 0 to {rules.HALF_WIDTH:g} and from 0 to π/2"
+    raise ValueError(f"start_spread must be (metres, radians), {limits}, not {spread!r}")
 
 
 def _checked_size(size: Any) -> tuple[int, int]:

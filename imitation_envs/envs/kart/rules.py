@@ -69,12 +69,12 @@ def drive(row: Any, steering: float) -> None:
 
 
 @kernel
-def start(state: np.ndarray, where: np.ndarray) -> None:
+def start(state: np.ndarray, where: np.ndarray, most_offset: float, most_angle: float) -> None:
     for index in range(len(state)):
         if where[index]:
             row = state[index]
-            row.offset = 0.25 * (2 * uniform(row) - 1)
-            row.angle = 0.005 * (2 * uniform(row) - 1)
+            row.offset = most_offset * (2 * uniform(row) - 1)
+            row.angle = most_angle * (2 * uniform(row) - 1)
             row.distance = row.turn = row.laps = 0.0
             row.falls = row.fell_at = row.fell_side = 0
 
