@@ -78,11 +78,17 @@ class GameBase:
     def _seed(self, index: int, seed: int) -> None:
         self.state["rng"][index] = np.random.SeedSequence(seed).generate_state(1, np.uint64)[0]
 
-    def _advance(self, actions: Any) -> None:
+    def _advance(self, actions: Any, ignored: np.ndarray | None = None) -> None:
+        """Check the actions and play them. The `ignored` rows are about to be reset, so any action will do there."""
         if not self._started:
             raise ResetNeeded("call reset() before step()")
         try:
-            checked = np.array(actions, np.float64, order="C").reshape(self._action_shape)
+            given = np.array(actions, np.float64, order="C")
+            checked = given.reshape(self._action_shape)
+            if len(checked) > 1 and len(given) != len(checked):  # transposed, say
+                checked = None
+            elif ignored is not None:
+                checked[ignored] = 0
         except TypeError, ValueError:
             checked = None
         if checked is None or not all_valid(checked, *self._action_range):

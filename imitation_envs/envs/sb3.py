@@ -1,5 +1,6 @@
 """A game as an SB3 `VecEnv`: one kernel call steps every env."""
 
+import contextlib
 import time
 from typing import Any
 
@@ -14,20 +15,26 @@ from stable_baselines3.common.monitor import Monitor
 from stable_baselines3.common.vec_env import VecEnv
 
 from imitation_envs.common.checks import check_count
+from imitation_envs.envs.single import GameEnv
 from imitation_envs.envs.vector import GameVectorEnv
 
 
-def make_vec_env(id: str, n_envs: int = 1, *, seed: int | None = None, **kwargs: Any) -> GameVecEnv:
+def make_vec_env(
+    id: str, n_envs: int = 1, seed: int | None = None, *, env_kwargs: dict[str, Any] | None = None, **kwargs: Any
+) -> GameVecEnv:
     """One of our envs for SB3. It plays the episodes that SB3's own `make_vec_env` would, many times faster.
 
-    Other keywords go to the env, as in `gym.make`.
+    `id` is any that `gym.make` takes. Other keywords go to the env, as do those in `env_kwargs`.
     """
-    if gym.spec(id).vector_entry_point != f"{GameVectorEnv.__module__}:{GameVectorEnv.__name__}":
-        raise ValueError(f"{id} is not one of our envs: use stable_baselines3.common.env_util.make_vec_env")
-    venv: Any = gym.make_vec(id, check_count("n_envs", n_envs), autoreset_mode=AutoresetMode.SAME_STEP, **kwargs)
+    settings = (env_kwargs or {}) | kwargs
+    with contextlib.closing(gym.make(id, **settings)) as single:
+        if not isinstance(single.unwrapped, GameEnv):
+            raise ValueError(f"{id} is not one of our envs: use stable_baselines3.common.env_util.make_vec_env")
+    venv: Any = gym.make_vec(id, check_count("n_envs", n_envs), autoreset_mode=AutoresetMode.SAME_STEP, **settings)
     env = GameVecEnv(venv)
     if seed is not None:
         env.seed(check_count("seed", seed, 0))
+        env.action_space.seed(int(seed))
     return env
 
 
@@ -63,17 +70,21 @@ class GameVecEnv(VecEnv):
         self._returns += rewards
         self._lengths += 1
         dones = terminated | truncated
-        infos = self._split(info.get("final_info", info), {"TimeLimit.truncated": truncated & ~terminated})
-        for slot in dones.nonzero()[0].tolist():
-            infos[slot]["terminal_observation"] = info["final_obs"][slot]
-            infos[slot]["episode"] = {
-                "r": round(self._returns.item(slot), 6),
-                "l": self._lengths.item(slot),
+        infos = self._split(info, {"TimeLimit.truncated": truncated & ~terminated})
+        for index in dones.nonzero()[0].tolist():
+            infos[index] |= self._metrics(info["final_info"], index)
+            infos[index]["terminal_observation"] = info["final_obs"][index]
+            infos[index]["episode"] = {
+                "r": round(self._returns.item(index), 6),
+                "l": self._lengths.item(index),
                 "t": round(time.monotonic() - self._began, 6),
             }
-            self.reset_infos[slot] = {name: info[name].item(slot) for name in self.venv.game.metrics}
-            self._returns[slot] = self._lengths[slot] = 0
+            self.reset_infos[index] = self._metrics(info, index)
+            self._returns[index] = self._lengths[index] = 0
         return observations, rewards.astype(np.float32), dones, infos
+
+    def _metrics(self, info: dict[str, Any], index: int) -> dict[str, Any]:
+        return {name: info[name].item(index) for name in self.venv.game.metrics}
 
     def _split(self, info: dict[str, Any], more: dict[str, Any] | None = None) -> list[dict[str, Any]]:
         infos: list[dict[str, Any]] = [{} for _ in range(self.num_envs)]
@@ -83,7 +94,7 @@ class GameVecEnv(VecEnv):
         return infos
 
     def get_images(self) -> Any:
-        return list(self.venv.render())
+        return list(self.venv.render() or [None] * self.num_envs)
 
     def close(self) -> None:
         self.venv.close()

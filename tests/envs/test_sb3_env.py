@@ -1,9 +1,11 @@
+import gymnasium as gym
 import numpy as np
 import pytest
 from gymnasium.utils.env_checker import data_equivalence
 from sklearn.linear_model import Ridge
 from stable_baselines3 import PPO
 from stable_baselines3.common import env_util
+from stable_baselines3.common.env_checker import check_env
 from stable_baselines3.common.evaluation import evaluate_policy
 from stable_baselines3.common.vec_env import VecFrameStack, VecNormalize
 
@@ -26,6 +28,7 @@ def comparable(infos):
         ("KartRacing", {"max_episode_steps": 25, "obs_type": "pixels", "obs_size": (8, 12)}),
         ("Platformer", {"max_episode_steps": 40, "action_type": "discrete"}),
         ("Handwriting", {}),
+        ("Handwriting", {"max_episode_steps": -1}),
         ("Tightrope", {"horizon": 9}),
     ],
 )
@@ -34,7 +37,7 @@ def test_it_plays_as_sb3s_own_vec_env(name, settings):
     ours, theirs = make_vec_env(id, 3, seed=4, **settings), env_util.make_vec_env(id, 3, seed=4, env_kwargs=settings)
     assert (ours.observation_space, ours.action_space) == (theirs.observation_space, theirs.action_space)
     assert data_equivalence(ours.reset(), theirs.reset(), exact=True)
-    theirs.action_space.seed(0)
+    assert data_equivalence(ours.action_space.sample(), theirs.action_space.sample(), exact=True)
     episodes = 0
     for _ in range(60):
         actions = np.array([theirs.action_space.sample() for _ in range(3)])
@@ -44,6 +47,20 @@ def test_it_plays_as_sb3s_own_vec_env(name, settings):
         assert ours.reset_infos == theirs.reset_infos
         episodes += got[2].sum()
     assert episodes >= 3
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("name", ["KartRacing", "Platformer", "Handwriting", "Tightrope"])
+def test_sb3s_checker_passes_without_a_warning(name):
+    check_env(gym.make(f"imitation_envs/{name}-v0").unwrapped)
+
+
+@pytest.mark.filterwarnings("ignore:.*latest versioned environment")
+@pytest.mark.parametrize("id", ["imitation_envs:imitation_envs/Tightrope-v0", "imitation_envs/Tightrope"])
+def test_it_is_called_as_sb3s_own_is(id):
+    ours, theirs = (make(id, 2, 7, env_kwargs={"horizon": 1}) for make in (make_vec_env, env_util.make_vec_env))
+    assert np.array_equal(ours.reset(), theirs.reset())
+    assert ours.step(np.zeros(2, int))[2].all()
 
 
 def test_sb3_trains_and_evaluates_on_it():

@@ -3,8 +3,6 @@
 import gymnasium as gym
 import numpy as np
 import pytest
-from gymnasium.utils.env_checker import check_env
-from stable_baselines3.common.env_checker import check_env as check_for_sb3
 
 from imitation_envs import evaluate
 from imitation_envs.envs import hud
@@ -19,12 +17,6 @@ def in_wind(wind, **settings):
     env.reset(seed=0)
     env.state["wind"] = wind
     return env
-
-
-@pytest.mark.filterwarnings("error")
-def test_both_env_checkers_pass_without_warnings():
-    check_env(gym.make(TIGHTROPE).unwrapped)
-    check_for_sb3(gym.make(TIGHTROPE))
 
 
 @pytest.mark.parametrize("horizon", [1, 7, 300])
