@@ -1,63 +1,54 @@
 """Making the env that a command names."""
 
-import inspect
 import os
 import pkgutil
-import sys
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any
 
 import gymnasium as gym
+from gymnasium.envs.registration import EnvSpec
 
-from imitation_envs.cli.options import settings_of
+from imitation_envs.cli import user_code
+from imitation_envs.cli.values import content_of, defaults_of, settings_of
+
+_TAKE_CONTENT = ("level", "track")  # the settings of our games that a file's name may stand for
 
 
-def our_envs() -> dict[str, gym.envs.registration.EnvSpec]:
-    """By their ids less the namespace."""
+def our_envs() -> dict[str, EnvSpec]:
+    """Our specs, by their ids less the namespace."""
     return {key.partition("/")[2]: spec for key, spec in gym.registry.items() if spec.namespace == "imitation_envs"}
-
-
-def search_current_folder() -> None:
-    """Let `module:name` be found where the user stands, as `python` would."""
-    if os.getcwd() not in sys.path:
-        sys.path.insert(0, os.getcwd())
 
 
 @dataclass
 class EnvChoice:
-    id: str
+    """An env as the user named it, which can be made any number of times."""
+
+    id: str  # a Gymnasium id, `module:id`, or `module:name` of a function or class that makes the env
     settings: dict[str, Any]
     typed: tuple[str, ...] = ()  # both, as the user gave them
 
     @classmethod
     def parse(cls, name: str, pairs: list[str] | None) -> EnvChoice:
-        if os.path.isfile(name):
-            raise ValueError(f"{name} is a file: name the env first, and give a file to --policy or --expert")
-        settings = settings_of(pairs)
-        if "render_mode" in settings:
-            raise ValueError("leave out render_mode: `watch` and `play` show an env")
+        """From a command's ENV and KEY=VALUE arguments."""
+        if os.path.isfile(name) and name not in gym.registry:
+            mend = f", as {name}:ID if the file registers one" if name.endswith(".py") else ""
+            raise ValueError(f"{name} is a file: name the env first{mend}, and give a file to --policy or --expert")
         ours = {alias.lower(): spec.id for short, spec in our_envs().items() for alias in (short, spec.name)}
         ours["kart"] = ours["kartracing"]
-        if ":" in name:
-            search_current_folder()
-        return cls(name if name in gym.registry else ours.get(name.lower(), name), settings, (name, *(pairs or ())))
-
-    def described(self) -> dict[str, Any]:
-        return {"env": self.id, "list of env arguments": sorted(self.settings.items())}
-
-    def held_out(self) -> EnvChoice:
-        """The same env on its test split, if it is one of ours and has one."""
-        if not self.is_ours or self.settings.get("split", "train") != "train":
-            return self
-        with self.make() as env:
-            game = pkgutil.resolve_name(env.spec.kwargs["game"])
-        if "split" not in inspect.signature(game).parameters:
-            return self
-        typed = [word for word in self.typed if not word.startswith("split=")]
-        return EnvChoice(self.id, self.settings | {"split": "test"}, (*typed, "split=test"))
+        choice = cls(name if name in gym.registry else ours.get(name.lower(), name), {}, (name, *(pairs or ())))
+        settings = choice.settings = settings_of(pairs, choice.defaults())
+        if "render_mode" in settings:
+            raise ValueError("leave out render_mode: `watch` and `play` show an env")
+        for key in choice._file_settings():
+            if choice.is_ours and key in _TAKE_CONTENT:
+                settings[key] = content_of(Path(settings[key]))
+        return choice
 
     @property
     def is_ours(self) -> bool:
+        """Whether it is one of the built-in games."""
         return self.id.rpartition(":")[2].startswith("imitation_envs/")
 
     @property
@@ -65,20 +56,64 @@ class EnvChoice:
         """The id less any module and namespace."""
         return self.id.rpartition(":")[2].rpartition("/")[2]
 
-    def make(self, num_envs: int = 1, **more: Any) -> Any:
+    def defaults(self) -> dict[str, Any]:
+        """The settings that the env takes, with their defaults, as far as its signature tells."""
+        source = self._source()
+        if callable(source):
+            return defaults_of(source)
+        specs = [spec for spec in gym.registry.values() if source in (spec.id, spec.id.rpartition("-v")[0])]
+        if not specs:
+            return {}
+        spec = specs[-1]
+        maker = spec.kwargs["game"] if self.is_ours else spec.entry_point or spec.vector_entry_point
+        return defaults_of(pkgutil.resolve_name(maker) if isinstance(maker, str) else maker) | spec.kwargs
+
+    def described(self) -> dict[str, Any]:
+        """What a run's folder records of the env."""
+        return {"env": self.id, "list of env arguments": sorted(self.settings.items())}
+
+    def held_out(self) -> EnvChoice:
+        """The same env on its test split, if it is one of ours and has one."""
+        if not self.is_ours or "split" not in self.defaults() or self.settings.get("split", "train") != "train":
+            return self
+        typed = [word for word in self.typed if not word.startswith("split=")]
+        return replace(self, settings=self.settings | {"split": "test"}, typed=(*typed, "split=test"))
+
+    def make(self, num_envs: int = 1, **more: Any) -> gym.Env:
+        """The env, or a vector env of `num_envs` of them. `more` adds to the user's settings."""
+        source, settings = self._source(), self.settings | more
         try:
+            if callable(source):
+                return source(**settings) if num_envs == 1 else gym.vector.SyncVectorEnv([self.make] * num_envs)
             if num_envs == 1:
-                return gym.make(self.id, **self.settings, **more)
+                return gym.make(source, **settings)
             # Other people's native vector envs may take other arguments, or play by other rules.
-            mode = None if self.is_ours else "sync"
-            return gym.make_vec(self.id, num_envs, mode, **self.settings, **more)
+            return gym.make_vec(source, num_envs, None if self.is_ours else "sync", **settings)
         except (gym.error.NameNotFound, gym.error.NamespaceNotFound) as error:
             raise ValueError(f"{error} Ours are {', '.join(our_envs())}; name your own as module:id") from error
-        except TypeError as error:
-            raise TypeError(f"cannot make {self.name}: {str(error).partition(' was raised from')[0]}") from error
+        except Exception as error:
+            if isinstance(error, TypeError):  # Gymnasium adds every setting to its message
+                error.args = (f"cannot make {self.name}: {str(error).partition(' was raised from')[0]}",)
+            for key in self._file_settings():
+                error.add_note(f"(To pass the file's content and not its name, write {key}=@{self.settings[key]})")
+            raise
 
     def make_visible(self) -> gym.Env:
+        """The env, with `render()` giving frames."""
         env = self.make(render_mode="rgb_array")
         if "rgb_array" not in env.metadata.get("render_modes", ()):
             raise ValueError(f'{self.name} cannot be shown: it has no "rgb_array" render mode')
         return env
+
+    def _source(self) -> str | Callable[..., Any]:
+        """The id to look up in Gymnasium's registry, or the user's own function or class."""
+        if not user_code.is_named(self.id):
+            return self.id
+        name = self.id.rpartition(":")[2]
+        maker = getattr(user_code.module_of(self.id), name, None)
+        is_registered = any(name in (spec.id, spec.name) for spec in gym.registry.values())
+        return maker if callable(maker) and not is_registered else name
+
+    def _file_settings(self) -> list[str]:
+        """The keys of the settings that name a file."""
+        return [key for key, value in self.settings.items() if isinstance(value, str) and os.path.isfile(value)]

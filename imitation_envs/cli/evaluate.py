@@ -1,16 +1,20 @@
 """`imitation-envs evaluate`, and the test that ends a training run."""
 
+import contextlib
 import shlex
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Literal
 
 from typer import Option
 
+from imitation_envs import evaluation
 from imitation_envs.cli import options
+from imitation_envs.cli.actors import ORACLE, ActorChoice, names_to_trust
 from imitation_envs.cli.environments import EnvChoice
+from imitation_envs.cli.folders import POLICY
 from imitation_envs.cli.output import Result, add_scores, reporting
-from imitation_envs.cli.sources import load_actor
-from imitation_envs.learning import evaluation
+from imitation_envs.cli.views import Views
+from imitation_envs.learning.policy import Policy
 
 _EPISODES = 20
 
@@ -18,7 +22,8 @@ _EPISODES = 20
 def evaluate(
     env_id: options.Env,
     settings: options.EnvSettings = None,
-    policy: options.Policy = "oracle",
+    policy: options.Policy = ORACLE,
+    learner_obs: options.PolicyObs = None,
     episodes: Annotated[
         str, Option(metavar="N|all", help="all plays each of a fixed set once, such as the words.")
     ] = str(_EPISODES),
@@ -29,24 +34,40 @@ def evaluate(
     as_json: options.Json = False,
 ) -> None:
     """Score a policy or an expert over whole episodes."""
-    choice = EnvChoice.parse(env_id, settings)
-    count: Any = options.value_of(episodes)
-    with reporting(as_json) as result, choice.make() as env:
-        actor = load_actor(policy, env, skill, vec_normalize, trust)
+    if episodes.lower() != "all" and not (episodes.isdecimal() and int(episodes) > 0):
+        raise ValueError(f"--episodes must be a whole number, 1 or more, or all, not {episodes!r}")
+    count: int | Literal["all"] = int(episodes) if episodes.isdecimal() else "all"
+    with reporting(as_json) as result:
+        choice = EnvChoice.parse(env_id, settings)
+        views = Views.for_policy(policy, learner_obs, None, trust)
+        with contextlib.closing(choice.make()) as env:
+            actor = ActorChoice(policy, skill, vec_normalize, trust).load(env)
+            scores = evaluation.evaluate(actor, env, episodes=count, seed=seed, **views.keywords(env))
         result.data = {"env": choice.id, "policy": policy}
-        add_scores(result, f"{policy} on {choice.name}", evaluation.evaluate(actor, env, episodes=count, seed=seed))
+        add_scores(result, f"{policy} on {choice.name}", scores)
 
 
 def add_policy(
-    result: Result, title: str, choice: EnvChoice, policy: Any, path: Path, episodes: int | None, seed: int
+    result: Result,
+    title: str,
+    policy: Policy,
+    folder: Path,
+    choice: EnvChoice,
+    views: Views,
+    episodes: int | None,
+    seed: int,
 ) -> None:
     """Test a policy that has just been saved, on the held-out split where the env has one, and say how to see it."""
-    test = choice.held_out()
+    test, path = choice.held_out(), folder / POLICY
     if episodes != 0:
-        with test.make() as env:
-            count: Any = episodes or ("all" if env.metadata.get("episodes") else _EPISODES)
-            where = "new episodes" if test is choice else "the test split"
-            add_scores(result, f"{title}, on {where}", evaluation.evaluate(policy, env, episodes=count, seed=seed))
+        with contextlib.closing(test.make()) as env:
+            count: int | Literal["all"] = episodes or ("all" if env.metadata.get("episodes") else _EPISODES)
+            scores = evaluation.evaluate(policy, env, episodes=count, seed=seed, **views.keywords(env))
+        add_scores(result, f"{title}, on {'new episodes' if test is choice else 'the test split'}", scores)
+    command = ["imitation-envs", "watch", *test.typed, "--policy", str(path)]
+    if views.learner is not None:
+        command += ["--learner-obs", views.learner]
+    if names_to_trust(path):
+        command.append("--trust")
     result.data["policy"] = path
-    command = shlex.join(["imitation-envs", "watch", *test.typed, "--policy", str(path)])
-    result.lines = [f"Saved {path}", f"See it: {command}"]
+    result.lines = [f"Saved {path}", f"See it: {shlex.join(command)}"]

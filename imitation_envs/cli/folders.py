@@ -5,65 +5,107 @@ import hashlib
 import json
 import math
 import re
+import shlex
 import shutil
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 from imitation_envs.cli.output import as_json_text, tell
+from imitation_envs.data.dataset import Dataset
 from imitation_envs.storage.atomic import held, replacing
 
 RUNS = Path("runs")
-CHECKPOINT, POLICY, _RECORD = "checkpoint", "policy.zip", "run.json"
+CHECKPOINT = "checkpoint"
+POLICY = "policy.zip"
+RELABELLED = "relabelled.zip"
+_RECORD = "run.json"
+_LOCK = ".lock"
+_VERSION = 2  # of the record. Release 0.1 wrote none
+
+type Settings = dict[str, str]
+"""The arguments that may not change within a run: the `repr` of each, under the name that it is typed by."""
 
 
-def digest(value: Any) -> str:
-    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:8]
+class DifferentRun(ValueError):
+    pass
 
 
-def _read_record(path: Path) -> dict[str, Any]:
+def as_settings(values: dict[str, Any]) -> Settings:
+    """Arguments in the form in which they are stored and compared."""
+    return {name: repr(value) for name, value in values.items()}
+
+
+def stem_of(words: list[str]) -> str:
+    """The readable part of a default folder's name."""
+    return re.sub(r"[^\w.-]", "_", "-".join(words))
+
+
+def default_path(words: list[str], settings: Settings, *also: object) -> Path:
+    """A folder in `runs`, named by the words and by a digest of all the rest."""
+    digest = hashlib.sha256(json.dumps([settings, also], sort_keys=True).encode()).hexdigest()
+    return RUNS / f"{stem_of(words)}-{digest[:8]}"
+
+
+def read_record(folder: Path) -> dict[str, Any]:
+    """The settings and history of the run in a folder; empty if there is none."""
+    path = folder / _RECORD
+    if not path.is_file():
+        return {}
     with contextlib.suppress(ValueError):
-        match record := json.loads(path.read_bytes()):
+        record = json.loads(path.read_bytes())
+        match record:
             case {"settings": dict(), "history": [] | [*_, {"round": int(), "labels": int()}]}:
                 return record
     raise ValueError(f"{path} is damaged, or another program's: choose another --out")
 
 
+def remembered(source: Path, option: str) -> str | None:
+    """What was typed for an option of the run that wrote this folder, or the folder that this file is in."""
+    folder = source if source.is_dir() else source.parent
+    if not (folder / _RECORD).is_file() and folder.name.startswith("fine-tuned-"):
+        folder = folder.parent
+    with contextlib.suppress(ValueError):
+        return read_record(folder).get("typed", {}).get(option)
+    return None
+
+
 class RunFolder:
-    """`settings` are the arguments that may not change within a run, under the names that they are typed by."""
+    """The folder of a run with these settings, which may already hold a part of it."""
 
-    def __init__(self, path: Path, settings: dict[str, Any]) -> None:
-        self.path, self.checkpoint = path, path / CHECKPOINT
-        self.record: dict[str, Any] = {"settings": {name: repr(value) for name, value in settings.items()}}
-        self.stored: dict[str, Any] = {}
-        if (path / _RECORD).is_file():
-            self.stored = _read_record(path / _RECORD)
-
-    @classmethod
-    def named(cls, words: list[str], settings: dict[str, Any], *also: Any) -> RunFolder:
-        name = "-".join([*words, digest([{name: repr(value) for name, value in settings.items()}, also])])
-        return cls(RUNS / re.sub(r"[^\w.-]", "_", name), settings)
+    def __init__(self, path: Path, settings: Settings) -> None:
+        self.path = path
+        self.checkpoint = path / CHECKPOINT
+        self.settings = settings
+        self.stored = read_record(path)
+        self._record = dict(self.stored) or {"version": _VERSION, "settings": settings, "history": []}
 
     def has_passed(self, rounds: int | None, max_labels: int | None) -> bool:
         """Whether the run in it has gone further than these limits allow."""
-        history, budget = self.stored.get("history") or [{"labels": 0}], self.stored.get("max_labels") or math.inf
-        too_many_labels = max_labels is not None and max_labels < min(budget, history[-1]["labels"])
-        return too_many_labels or (rounds is not None and rounds <= history[-1].get("round", -1))
+        if not self.stored.get("history"):
+            return False
+        latest = self.stored["history"][-1]
+        labels = min(latest["labels"], self.stored.get("max_labels") or math.inf)
+        too_many_labels = max_labels is not None and labels > max_labels
+        too_many_rounds = rounds is not None and latest["round"] >= max(rounds, 1)
+        return too_many_labels or too_many_rounds or (rounds == 0 and latest.get("steps", 0) > 0)
 
     def write(self, **entries: Any) -> None:
-        self.record |= entries
+        """Add to the folder's record."""
+        self._record |= entries
         with replacing(self.path / _RECORD) as file:
-            file.write(as_json_text({"history": []} | self.stored | self.record).encode())
+            file.write(as_json_text(self._record).encode())
 
     @contextlib.contextmanager
-    def opened(self, dataset: Any) -> Iterator[None]:
+    def opened(self, dataset: Dataset) -> Iterator[None]:
         """Hold the folder. If a new run ends before its first label, nothing is left to be in the way of the next."""
         self._refuse_another_run()
-        lock = held(self.path / ".lock")
-        is_new, labels = not self.checkpoint.exists(), len(dataset)
+        lock = held(self.path / _LOCK)
+        is_new, labels_before = not self.checkpoint.exists(), len(dataset)
 
         def is_empty() -> bool:
-            return is_new and len(dataset) == labels and not (self.path / POLICY).exists()
+            has_results = any((self.path / name).exists() for name in (POLICY, RELABELLED))
+            return is_new and len(dataset) == labels_before and not has_results
 
         try:
             with lock:
@@ -73,20 +115,33 @@ class RunFolder:
                 yield
         except KeyboardInterrupt:
             if not is_empty():
-                tell(f"Stopped. The labels so far are in {self.path}, and the same command goes on from there")
+                tell(f"Stopped. {self._labels_on_disk(dataset)}. The same command goes on from there")
+            raise
+        except DifferentRun:
             raise
         except Exception as error:
             if not is_empty():
-                error.add_note(f"(The labels so far are kept. Once that is mended, go on with --out {self.path})")
+                way_on = f"Once that is mended, go on with --out {shlex.quote(str(self.path))}"
+                error.add_note(f"({self._labels_on_disk(dataset)}. {way_on})")
             raise
         finally:
             if is_empty():
                 self._remove()
 
+    def _labels_on_disk(self, dataset: Dataset) -> str:
+        """How many of the dataset's labels can be read back, and how many cannot."""
+        try:
+            saved = len(Dataset.load(self.checkpoint))
+        except OSError, ValueError:
+            return f"No labels could be read back from {self.path}"
+        words = f"{saved:,} labels are saved in {self.path}"
+        lost = len(dataset) - saved
+        return f"{words}, and the last {lost:,} were not saved" if lost > 0 else words
+
     def _refuse_another_run(self) -> None:
         if not self.stored and (self.checkpoint.exists() or (self.path / POLICY).exists()):
             raise ValueError(f"{self.path} holds files that this command did not write: choose another --out")
-        ours, theirs = self.record["settings"], self.stored.get("settings", self.record["settings"])
+        ours, theirs = self.settings, self.stored.get("settings", self.settings)
         for name in ours | theirs:
             if theirs.get(name) != ours.get(name):
                 raise ValueError(
@@ -97,6 +152,6 @@ class RunFolder:
     def _remove(self) -> None:
         shutil.rmtree(self.checkpoint, ignore_errors=True)
         with contextlib.suppress(OSError):  # it holds files of the user's
-            for name in (_RECORD, ".lock"):
+            for name in (_RECORD, _LOCK):
                 (self.path / name).unlink(missing_ok=True)
             self.path.rmdir()

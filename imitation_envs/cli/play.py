@@ -9,12 +9,16 @@ from typing import Annotated, Any
 
 from typer import Option
 
-from imitation_envs.cli import learners, options, sources
+from imitation_envs.cli import demonstrations as recordings
+from imitation_envs.cli import options
 from imitation_envs.cli.environments import EnvChoice
 from imitation_envs.cli.evaluate import add_policy
 from imitation_envs.cli.filming import Filmed
-from imitation_envs.cli.folders import POLICY, RunFolder
+from imitation_envs.cli.folders import POLICY, RunFolder, as_settings, default_path
+from imitation_envs.cli.learners import LearnerChoice
 from imitation_envs.cli.output import reporting
+from imitation_envs.cli.values import settings_of
+from imitation_envs.cli.views import Views
 from imitation_envs.experts import KeyboardExpert
 from imitation_envs.learning.learner import Learner
 from imitation_envs.training.trainer import Trainer
@@ -78,7 +82,7 @@ class _SaveWhenIdle(StepHook):
 def _play_round(loop: Trainer) -> Any:
     """The person plays alone until there is a policy, and from then on takes over at will."""
     stage = loop.adapter.env
-    stage.has_learner = loop.labeller.teacher.may_abstain = loop.policy is not None
+    stage.has_learner = loop.labeller.expert_adapter.may_abstain = loop.policy is not None
     loop.collect(loop.policy, 0 if loop.policy else 1, _SaveWhenIdle(stage, loop.save))
     if isinstance(loop.learner, _Recording):
         return None
@@ -91,10 +95,10 @@ def play(
     env_id: options.Env,
     settings: options.EnvSettings = None,
     learner: Annotated[
-        str | None, Option(metavar="NAME", help=f"Teach one, taking over when it errs: {learners.CHOICES}.")
+        str | None, Option(metavar="NAME", help="Teach one of those that `list` names, taking over when it errs.")
     ] = None,
     demonstrations: options.Demonstrations = None,
-    steps_per_round: options.StepsPerRound = 300,
+    steps_per_round: Annotated[int, Option(min=1, help="The learner is fitted again after this many.")] = 300,
     keys: options.Keys = None,
     fps: options.Fps = None,
     test_episodes: options.TestEpisodes = None,
@@ -109,17 +113,21 @@ def play(
     from imitation_envs.envs import window
 
     choice = EnvChoice.parse(env_id, settings)
-    person = KeyboardExpert(options.settings_of(keys) or None, fps=fps)
+    person = KeyboardExpert(settings_of(keys) or None, fps=fps)
     with reporting(as_json) as result, choice.make_visible() as shown, contextlib.ExitStack() as stack:
         stack.callback(window.close)
-        dataset, recordings = sources.load_demonstrations(demonstrations, shown)
-        model = learners.build(learner, choice, shown, seed) if learner else _Recording()
+        dataset = recordings.load_all(demonstrations or [], {}, shown)
+        model = LearnerChoice.parse(learner, None).build(choice, Views(), shown, seed) if learner else _Recording()
         stage = _Stage(shown, person)
         env = DAggerWrapper(stage, person, query=Intervention(), dataset=dataset)
-        fixed = choice.described() | {"--expert": "keyboard", "--learner": learner, "--demonstrations": recordings}
+        fixed = choice.described() | {
+            "--expert": "keyboard",
+            "--learner": learner,
+            "--demonstrations": recordings.describe(dataset),
+        }
         fixed |= {"--steps-per-round": steps_per_round, "--seed": seed}
         words = [choice.name, "play", *filter(None, [learner])]
-        folder = RunFolder(out, fixed) if out else RunFolder.named(words, fixed)
+        folder = RunFolder(out or default_path(words, as_settings(fixed)), as_settings(fixed))
         how: Any = {"rounds": sys.maxsize, "steps_per_round": steps_per_round, "seed": seed, "eval_episodes": 0}
         loop = Trainer(env, model, how | {"checkpoint": folder.checkpoint, "progress": False})
         with folder.opened(env.dataset):
@@ -131,7 +139,7 @@ def play(
             window.close()
             if learner and (policy := loop.fit()):
                 policy.save(folder.path / POLICY)
-                add_policy(result, "The policy", choice, policy, folder.path / POLICY, test_episodes, seed)
+                add_policy(result, "The policy", policy, folder.path, choice, Views(), test_episodes, seed)
             else:
                 command = ["imitation-envs", "train", *choice.typed, "--demonstrations", str(folder.path)]
                 result.lines = [f"Clone them: {shlex.join(command)} --rounds 0"]

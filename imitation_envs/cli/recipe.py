@@ -1,10 +1,16 @@
-"""Reading the options of `train` that say how to collect: the algorithm, its schedule and the query rule."""
+"""The options of `train` that say how to collect: the algorithm, its sizes and schedule, and the query rule."""
 
-import inspect
 from collections.abc import Callable
-from typing import Any
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
 
-from imitation_envs.cli.options import check_choice, settings_of, value_of
+from imitation_envs import wrappers
+from imitation_envs.cli.values import defaults_of, one_of, settings_of, value_of
+
+if TYPE_CHECKING:
+    from imitation_envs.learning.run import Run
+    from imitation_envs.wrappers.hooks import StepHook
+    from imitation_envs.wrappers.schedules import Schedule
 
 ALGORITHMS = (
     "dagger",
@@ -17,62 +23,140 @@ ALGORITHMS = (
     "aggrevate",
     "lols",
 )
-PLANS_ITS_ROUNDS = ("forward_training", "backplay")  # what these do in a round depends on how many there are
+COMPOSITE = ("smile", "searn", "forward_training")  # their result is no single model
 SCHEDULES = "a number from 0 to 1, first_round, exponential:P or linear:ROUNDS"
 QUERY_RULES = "uncertainty:RATE, novelty:RATE or intervention"
+EVEN_ROUNDS = 10  # what `learn` takes for the one size that is not named
+EVEN_STEPS = 1000
+_PLAN_THEIR_ROUNDS = ("forward_training", "backplay")  # what these do in a round depends on how many there are
+_DEFAULT_LABELS = 10_000  # of a run with no size and no budget named
 
 
-def algorithm_named(name: str) -> Callable[..., Any]:
+def algorithm_named(name: str) -> Callable[..., Run]:
+    """One of `ALGORITHMS`, imported."""
     from imitation_envs import algorithms
 
-    check_choice("--algorithm", name, ALGORITHMS)
-    return getattr(algorithms, name)
+    return getattr(algorithms, one_of("--algorithm", name, ALGORITHMS))
 
 
-def defaults_of(function: Any) -> dict[str, Any]:
-    """Its keywords that have a default."""
-    parameters = inspect.signature(function).parameters.values()
-    return {one.name: one.default for one in parameters if one.default is not one.empty}
+def options_of(name: str) -> dict[str, Any]:
+    """The keywords that are an algorithm's own, with their defaults."""
+    from imitation_envs.training.config import Options
+
+    shared = {"learner", *Options.__annotations__}
+    return {key: default for key, default in defaults_of(algorithm_named(name)).items() if key not in shared}
 
 
-def keywords_for(name: str, pairs: list[str] | None, beta: str | None) -> dict[str, Any]:
-    """The algorithm's own keywords, as they were typed."""
-    keywords, known = settings_of([*(pairs or ()), *[f"beta={beta}"] * (beta is not None)]), algorithm_named(name)
+def parse_options(name: str, pairs: list[str] | None, beta: str | None) -> dict[str, Any]:
+    """`--option` and `--beta` as an algorithm's keywords. A schedule is still its name."""
+    pairs = list(pairs or ())
+    if beta is not None:
+        pairs.append(f"beta={beta}")
+    known = options_of(name)
+    keywords = settings_of(pairs, known)
     for key in keywords:
-        if key not in defaults_of(known):
-            raise ValueError(f"{name} has no option {key}; it takes {', '.join(defaults_of(known)) or 'none'}")
+        if key not in known:
+            raise ValueError(f"{name} has no option {key}; it takes {', '.join(known) or 'none'}")
+    if "beta" in keywords:
+        _schedule(keywords["beta"])  # to refuse a wrong one early
     return keywords
 
 
-def with_schedule(keywords: dict[str, Any]) -> dict[str, Any]:
-    from imitation_envs import wrappers
+@dataclass(frozen=True)
+class Recipe:
+    """How a run collects its labels. None leaves the choice to `learn`."""
 
-    if "beta" not in keywords:
+    algorithm: str
+    options: dict[str, Any]
+    rounds: int | None
+    steps_per_round: int | None
+    max_labels: int | None
+    query: str | None
+    takeover: bool
+    reuse_within: float | None
+    num_envs: int
+    workers: int
+    engine: str
+    eval_episodes: int | None
+    seed: int
+
+    @property
+    def has_even_rounds(self) -> bool:
+        """Whether a size was named. If not, `learn` sizes the rounds."""
+        return self.rounds is not None or self.steps_per_round is not None
+
+    @property
+    def most_rounds(self) -> int | None:
+        """How many rounds the run may have, where that is known beforehand."""
+        if self.rounds is None and self.has_even_rounds and self.algorithm != "forward_training":
+            return EVEN_ROUNDS
+        return self.rounds
+
+    @property
+    def most_labels(self) -> int | None:
+        """How many labels the run may ask for, where the rounds do not settle that."""
+        return self.max_labels or (None if self.has_even_rounds else _DEFAULT_LABELS)
+
+    def described(self) -> dict[str, Any]:
+        """What a run's folder records of it. What only makes a run longer is left out."""
+        described = {
+            "--algorithm": self.algorithm,
+            "--option": sorted(self.options.items()),
+            "--query": self.query,
+            "--takeover": self.takeover,
+            "--reuse-within": self.reuse_within,
+            "--steps-per-round": (self.steps_per_round or EVEN_STEPS) if self.has_even_rounds else None,
+            "--num-envs": self.num_envs,
+            "--workers": self.workers,
+            "--seed": self.seed,
+            "--eval-episodes": self.eval_episodes,
+        }
+        if self.algorithm in _PLAN_THEIR_ROUNDS:
+            described["--rounds"] = self.most_rounds
+            if not self.has_even_rounds:
+                described["--max-labels"] = self.max_labels
+        return described
+
+    def keywords(self) -> dict[str, Any]:
+        """The keywords to call the algorithm with."""
+        shared = {
+            "rounds": self.rounds,
+            "steps_per_round": self.steps_per_round,
+            "max_labels": self.max_labels,
+            "eval_episodes": self.eval_episodes,
+            "workers": self.workers,
+            "engine": self.engine,
+            "seed": self.seed,
+        }
+        keywords = self.options | {name: value for name, value in shared.items() if value is not None}
+        if "beta" in keywords:
+            keywords["beta"] = _schedule(keywords["beta"])
         return keywords
-    name, _, number = str(keywords["beta"]).partition(":")
+
+    def query_rule(self) -> StepHook | None:
+        """A new rule for the wrapper's `query`."""
+        name, _, rate = (self.query or "").lower().partition(":")
+        if self.takeover and name not in ("uncertainty", "novelty"):
+            raise ValueError("--takeover goes with --query uncertainty:RATE or novelty:RATE")
+        if self.reuse_within is not None and name != "novelty":
+            raise ValueError("--reuse-within goes with --query novelty:RATE")
+        if self.query is None:
+            return None
+        if name == "intervention" and not rate:
+            return wrappers.Intervention()
+        if name == "uncertainty" and rate:
+            return wrappers.Uncertainty(value_of(rate), self.takeover)
+        if name == "novelty" and rate:
+            return wrappers.Novelty(value_of(rate), self.takeover, reuse_within=self.reuse_within)
+        raise ValueError(f"--query must be {QUERY_RULES}, such as uncertainty:0.2, not {self.query!r}")
+
+
+def _schedule(typed: object) -> Schedule | float:
+    if isinstance(typed, int | float) and not isinstance(typed, bool) and 0 <= typed <= 1:
+        return typed
+    name, _, number = str(typed).lower().replace("-", "_", 1).partition(":")
     if name == "first_round" and not number:
-        return keywords | {"beta": wrappers.first_round}
+        return wrappers.first_round
     if name in ("exponential", "linear") and number:
-        return keywords | {"beta": getattr(wrappers, name)(value_of(number))}
-    if type(keywords["beta"]) in (int, float) and 0 <= keywords["beta"] <= 1:
-        return keywords
-    raise ValueError(f"--beta must be {SCHEDULES}, not {keywords['beta']!r}")
-
-
-def query_rule(text: str | None, takeover: bool, reuse_within: float | None) -> Any:
-    from imitation_envs import wrappers
-
-    name, _, rate = (text or "").partition(":")
-    if takeover and name not in ("uncertainty", "novelty"):
-        raise ValueError("--takeover goes with --query uncertainty:RATE or novelty:RATE")
-    if reuse_within is not None and name != "novelty":
-        raise ValueError("--reuse-within goes with --query novelty:RATE")
-    if text is None:
-        return None
-    if text == "intervention":
-        return wrappers.Intervention()
-    if name == "uncertainty" and rate:
-        return wrappers.Uncertainty(value_of(rate), takeover)
-    if name == "novelty" and rate:
-        return wrappers.Novelty(value_of(rate), takeover, reuse_within=reuse_within)
-    raise ValueError(f"--query must be {QUERY_RULES}, such as uncertainty:0.2, not {text!r}")
+        return getattr(wrappers, name)(value_of(str(typed).partition(":")[2]))
+    raise ValueError(f"--beta must be {SCHEDULES}, not {typed!r}")

@@ -7,9 +7,10 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
-from imitation_envs.cli import options
+from imitation_envs.cli import errors, options
 from imitation_envs.cli.folders import RUNS
 from imitation_envs.cli.output import reporting, tell
+from imitation_envs.cli.values import one_of
 from imitation_envs.experiments import NAMES
 from imitation_envs.experiments.report import Table
 from imitation_envs.training.progress import progress_bar
@@ -27,14 +28,15 @@ def reproduce(
 
     The same command goes on where it stopped.
     """
-    options.check_choice("NAME", name, [*NAMES, "all"])
+    name = one_of("NAME", name, [*NAMES, "all"])
     if simulated and name not in ("handwriting", "all"):
         raise ValueError(f"--simulated is for handwriting, and does not apply to {name}")
     failed = []
     with reporting(as_json) as result:
         for one in NAMES if name == "all" else [name]:
             choices = {"simulated": True} if simulated and one == "handwriting" else {}
-            folder = out / "-".join([one, *choices, *["quick"] * quick])
+            words = [one, *choices, "quick"] if quick else [one, *choices]
+            folder = out / "-".join(words)
             try:
                 tables = _run(one, folder, quick, workers or -1, choices)
             except KeyboardInterrupt:
@@ -43,7 +45,7 @@ def reproduce(
             except Exception as error:
                 if name != "all":
                     raise
-                tell(f"Skipping {one}, which cannot run: {error}")
+                tell(f"Skipping {one}, which cannot run: {errors.describe(error)}")
                 result.data[one] = {"error": str(error)}
                 failed.append(one)
                 continue

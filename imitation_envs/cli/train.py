@@ -1,42 +1,74 @@
 """`imitation-envs train`."""
 
 import contextlib
+import math
+from dataclasses import replace
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
+import gymnasium as gym
 from typer import Option
 
-from imitation_envs.cli import learners, options, recipe, sources
+from imitation_envs.cli import demonstrations as recordings
+from imitation_envs.cli import learners, options
+from imitation_envs.cli.actors import ORACLE, ActorChoice, has_oracle
 from imitation_envs.cli.environments import EnvChoice
 from imitation_envs.cli.evaluate import add_policy
-from imitation_envs.cli.folders import POLICY, RunFolder
-from imitation_envs.cli.output import reporting, table_of, tell
-from imitation_envs.learning.composites import MixturePolicy, StepwisePolicy
+from imitation_envs.cli.folders import POLICY, DifferentRun, RunFolder
+from imitation_envs.cli.job import Job, places_for
+from imitation_envs.cli.learners import LearnerChoice
+from imitation_envs.cli.output import Result, reporting, table_of, tell
+from imitation_envs.cli.recipe import (
+    ALGORITHMS,
+    COMPOSITE,
+    QUERY_RULES,
+    SCHEDULES,
+    Recipe,
+    algorithm_named,
+    parse_options,
+)
+from imitation_envs.cli.values import one_of, settings_of
+from imitation_envs.cli.views import Views
+from imitation_envs.data.dataset import Dataset
+from imitation_envs.learning.policy import Policy
 from imitation_envs.storage.atomic import replacing
-from imitation_envs.wrappers import DAggerWrapper, VectorDAggerWrapper
+from imitation_envs.training.progress import progress_bar
+
+if TYPE_CHECKING:
+    from stable_baselines3.common.base_class import BaseAlgorithm
+
 
 _SB3_FILE = "sb3-model.zip"
-_COMPOSITE = ("smile", "searn", "forward_training")  # their result is no single model
+_COLUMNS = ("round", "beta", "labels", "steps", "queries", "mean_return", "expert_return", "loss", "held_out_loss")
+_MOST_COLUMNS = 10  # so that the table fits a terminal
 
 
 def train(
     env_id: options.Env,
     settings: options.EnvSettings = None,
-    expert: Annotated[str | None, Option(metavar="SOURCE", help=f"Who labels: {options.SOURCES}.")] = None,
-    learner: Annotated[str | None, Option(metavar="NAME", help=f"{learners.CHOICES}.")] = None,
-    algorithm: Annotated[str, Option(metavar="NAME", help=f"{', '.join(recipe.ALGORITHMS)}.")] = "dagger",
+    expert: options.Expert = None,
+    learner: options.Learner = None,
+    history: options.History = None,
+    learner_obs: options.LearnerObs = None,
+    expert_obs: options.ExpertObs = None,
+    algorithm: Annotated[str, Option(metavar="NAME", help=f"{', '.join(ALGORITHMS)}.")] = "dagger",
     option: Annotated[list[str] | None, Option(metavar="KEY=VALUE", help="The algorithm's own, as alpha=0.2.")] = None,
-    beta: Annotated[str | None, Option(metavar="SCHEDULE", help=f"The expert's share: {recipe.SCHEDULES}.")] = None,
-    rounds: Annotated[int | None, Option(min=0, help="By default 10. More extends a finished run.")] = None,
-    steps_per_round: options.StepsPerRound = 1000,
-    max_labels: Annotated[int | None, Option(min=1, help="Never ask the expert for more.")] = None,
-    query: Annotated[str | None, Option(metavar="RULE", help=f"When to ask: {recipe.QUERY_RULES}.")] = None,
+    beta: Annotated[str | None, Option(metavar="SCHEDULE", help=f"The expert's share: {SCHEDULES}.")] = None,
+    max_labels: Annotated[int | None, Option(min=1, help="The budget; about 10,000 by default. More extends.")] = None,
+    rounds: options.Rounds = None,
+    steps_per_round: options.StepsPerRound = None,
+    query: Annotated[str | None, Option(metavar="RULE", help=f"When to ask: {QUERY_RULES}.")] = None,
     takeover: Annotated[bool, Option("--takeover", help="The expert also acts while the rule fires.")] = False,
     reuse_within: Annotated[float | None, Option(help="Novelty reuses the label of a state this close.")] = None,
     skill: options.Skill = 1.0,
+    distil: options.Distil = False,
+    concurrency: options.Concurrency = None,
+    retries: options.Retries = None,
     demonstrations: options.Demonstrations = None,
+    read: options.Read = None,
+    relabel: Annotated[bool, Option("--relabel", help="The expert labels the demonstrations afresh.")] = False,
     fine_tune: Annotated[int | None, Option(min=1, metavar="STEPS", help="Then run an SB3 learner's own RL.")] = None,
-    num_envs: Annotated[int, Option(min=1, max=4096, help="Envs that step as one batch.")] = 1,
+    num_envs: Annotated[int, Option(min=1, max=65536, help="Envs that step as one batch.")] = 1,
     workers: Annotated[int, Option(min=1, max=1024, help="Processes that collect and label.")] = 1,
     engine: Annotated[str, Option(metavar="local|ray", help="Where the workers run.")] = "local",
     eval_episodes: Annotated[int | None, Option(min=0, help="To validate each round on; 0 keeps the last.")] = None,
@@ -51,86 +83,127 @@ def train(
 
     Labels are saved as they come, and the same command goes on where it stopped.
     """
-    choice = EnvChoice.parse(env_id, settings)
-    keywords = recipe.keywords_for(algorithm, option, beta)
-    how = recipe.with_schedule(keywords) | {"steps_per_round": steps_per_round, "max_labels": max_labels, "seed": seed}
-    how |= {"eval_episodes": eval_episodes, "workers": workers, "engine": engine}
-    rule = recipe.query_rule(query, takeover, reuse_within)
-    options.check_choice("--engine", engine, ("local", "ray"))
-    if fine_tune and (learner not in learners.SB3 or algorithm in _COMPOSITE):
-        raise ValueError(f"--fine-tune needs one SB3 model: --learner ppo or the like, and no {', '.join(_COMPOSITE)}")
-    if rounds == 0 and (not demonstrations or algorithm in _COMPOSITE):
-        raise ValueError(f"--rounds 0 fits one model to --demonstrations: give those, and no {', '.join(_COMPOSITE)}")
-    with reporting(as_json) as result, choice.make() as plain:
-        learner = learner or learners.default_learner(plain)
-        dataset, recordings = sources.load_demonstrations(demonstrations, plain)
-        source, teacher = expert or "oracle", _nobody
-        if demonstrations and not (expert or rounds or sources.has_oracle(plain)):
-            tell("There is no expert to ask, so this fits the demonstrations alone")
-            rounds = 0
-        else:
-            teacher = sources.load_actor(source, plain, skill, vec_normalize, trust)
-        model = learners.build(learner, choice, plain, seed)
-        if rounds is not None or algorithm != "forward_training":  # which works its rounds out
-            rounds = how["rounds"] = 10 if rounds is None else rounds
+    algorithm = one_of("--algorithm", algorithm, ALGORITHMS)
+    recipe = Recipe(
+        algorithm=algorithm,
+        options=parse_options(algorithm, option, beta),
+        rounds=rounds,
+        steps_per_round=steps_per_round,
+        max_labels=max_labels,
+        query=query,
+        takeover=takeover,
+        reuse_within=reuse_within,
+        num_envs=num_envs,
+        workers=workers,
+        engine=one_of("--engine", engine, ("local", "ray")),
+        eval_episodes=eval_episodes,
+        seed=seed,
+    )
+    student = LearnerChoice.parse(learner, history)
+    teacher = ActorChoice(expert or ORACLE, skill, vec_normalize, trust, distil, concurrency, retries)
+    views = Views(learner_obs, expert_obs)
+    if rounds == 0 and (not demonstrations or algorithm in COMPOSITE):
+        raise ValueError(f"--rounds 0 fits one model to --demonstrations: give those, and no {', '.join(COMPOSITE)}")
+    if (read or relabel) and not demonstrations:
+        raise ValueError(f"{'--read' if read else '--relabel'} goes with --demonstrations")
 
-        fixed = choice.described() | {"--expert": source, "--skill": skill, "--learner": learner}
-        fixed |= {"--algorithm": algorithm, "--option": sorted(keywords.items()), "--query": query}
-        fixed |= {"--takeover": takeover, "--reuse-within": reuse_within, "--steps-per-round": steps_per_round}
-        fixed |= {"--demonstrations": recordings, "--num-envs": num_envs, "--workers": workers, "--seed": seed}
-        fixed |= {"--eval-episodes": eval_episodes, "expert file": sources.file_digest(source, vec_normalize)}
-        fixed |= {"--rounds": rounds} if algorithm in recipe.PLANS_ITS_ROUNDS else {}
-        words = [choice.name, algorithm, learner]
-        code = [sources.module_digest(name) for name in (source, choice.id)]
-        folder = _folder(out, words, fixed, code, rounds, max_labels)
+    with reporting(as_json) as result:
+        choice = EnvChoice.parse(env_id, settings)
+        with contextlib.closing(choice.make()) as plain:
+            dataset = recordings.load_all(demonstrations or [], settings_of(read), views.adapt(plain))
+            actor = None
+            if demonstrations and not (expert or rounds or relabel or has_oracle(plain)):
+                tell("There is no expert to ask, so this fits the demonstrations alone")
+                recipe = replace(recipe, rounds=0)
+            else:
+                actor = teacher.load(plain)
+            asked = Job(choice, teacher, student, views, recipe, recordings.describe(dataset), relabel)
+            for job, folder in places_for(asked, plain, out):
+                try:
+                    _run(result, job, folder, plain, actor, dataset, test_episodes, fine_tune)
+                    return
+                except DifferentRun as refusal:
+                    if out or not folder.stored:
+                        raise
+                    tell(f"That is another run, so this one takes another folder: {refusal}")
 
-        with contextlib.closing(choice.make(num_envs)) as collecting:
-            env = (VectorDAggerWrapper if num_envs > 1 else DAggerWrapper)(
-                collecting, teacher, query=rule, dataset=dataset
+
+def _run(
+    result: Result,
+    job: Job,
+    folder: RunFolder,
+    plain: gym.Env,
+    expert: Any,
+    dataset: Dataset | None,
+    test_episodes: int | None,
+    fine_tune: int | None,
+) -> None:
+    """Train in this folder, save the policy and test it. `plain` is an env that no labels are collected on."""
+    recipe = job.recipe
+    model = job.learner.build(job.env, job.views, plain, recipe.seed)
+    is_sb3 = learners.is_sb3_model(model) and recipe.algorithm not in COMPOSITE
+    if fine_tune and not (is_sb3 and job.views.learner is None):
+        raise ValueError(
+            f"--fine-tune needs one SB3 model that sees the env as it is: --learner ppo or the like, and no "
+            f"--history, --learner-obs, {', '.join(COMPOSITE)}"
+        )
+    with contextlib.closing(job.env.make(recipe.num_envs)) as collecting:
+        env = job.views.wrap(collecting, expert, query=recipe.query_rule(), dataset=dataset)
+        with folder.opened(env.dataset):
+            folder.write(typed=job.views.described() | job.learner.described())
+            run = algorithm_named(recipe.algorithm)(
+                env,
+                model,
+                checkpoint=folder.checkpoint,
+                eval_env=plain,
+                callback=lambda run: folder.write(history=run.history, max_labels=recipe.most_labels),
+                **recipe.keywords(),
             )
-            with folder.opened(env.dataset):
-                how["callback"] = lambda run: folder.write(history=run.history, max_labels=max_labels)
-                run = recipe.algorithm_named(algorithm)(env, model, checkpoint=folder.checkpoint, eval_env=plain, **how)
-                folder.write(history=run.history)
-                _save(folder.path, run.policy, model)
-                if run.history:
-                    run.plot(folder.path / "curves.png")
-                    result.tables.append(table_of(f"{algorithm} with {learner} on {choice.name}", _brief(run.history)))
-                result.data = {"env": choice.id, "algorithm": algorithm, "learner": learner, "folder": folder.path}
-                result.data |= {"labels": len(env.dataset), "history": run.history}
-                add_policy(result, "The policy", choice, run.policy, folder.path / POLICY, test_episodes, seed)
-                if fine_tune:
-                    tuned = folder.path / f"fine-tuned-{fine_tune}"
-                    policy = _save(tuned, learners.fine_tuned(model, fine_tune, plain), model)
-                    result.data["clone"] = {name: result.data.get(name) for name in ("policy", "mean_return")}
-                    add_policy(result, "After fine-tuning", choice, policy, tuned / POLICY, test_episodes, seed)
+            folder.write(history=run.history)
+            _save(folder.path, run.policy, model if is_sb3 else None)
+            if run.history:
+                run.plot(folder.path / "curves.png")
+                title = f"{recipe.algorithm} with {job.learner.name} on {job.env.name}"
+                result.tables.append(table_of(title, _brief(run.history)))
+            result.data = {"env": job.env.id, "algorithm": recipe.algorithm, "learner": job.learner.name}
+            result.data |= {"folder": folder.path, "labels": len(env.dataset), "history": run.history}
+            test = job.env, job.views, test_episodes, recipe.seed
+            add_policy(result, "The policy", run.policy, folder.path, *test)
+            if fine_tune:
+                tuned = folder.path / f"fine-tuned-{fine_tune}"
+                policy = _fine_tuned(model, fine_tune, plain)
+                _save(tuned, policy, model)
+                result.data["clone"] = {name: result.data.get(name) for name in ("policy", "mean_return")}
+                add_policy(result, "After fine-tuning", policy, tuned, *test)
 
 
 def _brief(history: list[dict[str, Any]]) -> list[dict[str, Any]]:
-    """At most nine columns, and no count that only repeats the labels, so that the table fits a terminal."""
-    same = [key for key in ("steps", "queries") if all(record[key] == record["labels"] for record in history)]
-    return [{key: record[key] for key in [key for key in record if key not in same][:9]} for record in history]
+    """The main columns and the env's first metrics, less any count that only repeats the labels."""
+    keys = dict.fromkeys([*_COLUMNS, *history[-1]])
+    for count in ("steps", "queries"):
+        if all(record[count] == record["labels"] for record in history):
+            del keys[count]
+    shown = list(keys)[:_MOST_COLUMNS]
+    return [{key: record.get(key, math.nan) for key in shown} for record in history]
 
 
-def _nobody(obs: Any) -> None:
-    """The expert of a run of no rounds, which asks nothing."""
-
-
-def _folder(
-    out: Path | None, words: list[str], fixed: dict[str, Any], code: Any, rounds: int | None, max_labels: int | None
-) -> RunFolder:
-    """A changed expert or env, or a shorter run than the one in the folder, gets a folder of its own."""
-    folder = RunFolder(out, fixed) if out else RunFolder.named(words, fixed, code)
-    if not folder.has_passed(rounds, max_labels):
-        return folder
-    if out:
-        raise ValueError(f"the run in {out} is already past this --rounds or --max-labels: choose another --out")
-    return RunFolder.named(words, fixed, code, rounds, max_labels)
-
-
-def _save(folder: Path, policy: Any, model: Any) -> Any:
+def _save(folder: Path, policy: Policy, sb3_model: BaseAlgorithm | None) -> None:
     policy.save(folder / POLICY)
-    if hasattr(model, "policy_kwargs") and not isinstance(policy, MixturePolicy | StepwisePolicy):
+    if sb3_model is not None:
         with replacing(folder / _SB3_FILE) as file:
-            model.save(file)
-    return policy
+            sb3_model.save(file)
+
+
+def _fine_tuned(model: BaseAlgorithm, steps: int, env: gym.Env) -> Policy:
+    """Run the model's own RL, and give its actor as a policy."""
+    from imitation_envs.algorithms import fine_tune
+    from imitation_envs.learning.sb3.learner import SB3Learner
+
+    with progress_bar(None, steps, "Fine-tuning") as show:
+
+        def report(*_: object) -> bool:
+            show(model.num_timesteps, "")
+            return True
+
+        fine_tune(model, steps, callback=report)
+    return SB3Learner(model).snapshot(env.observation_space, env.action_space)

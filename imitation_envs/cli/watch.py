@@ -9,10 +9,10 @@ from typing import Annotated
 from typer import Option
 
 from imitation_envs.cli import options, video
+from imitation_envs.cli.actors import ActorChoice, has_oracle
 from imitation_envs.cli.environments import EnvChoice
 from imitation_envs.cli.filming import Enough, Filmed, frame_rate
 from imitation_envs.cli.output import add_scores, reporting, tell
-from imitation_envs.cli.sources import has_oracle, load_actor
 from imitation_envs.evaluation import evaluate
 from imitation_envs.experts import make_expert
 
@@ -38,7 +38,7 @@ def watch(
     choice = EnvChoice.parse(env_id, settings)
     with reporting(as_json) as result, choice.make_visible() as env, contextlib.ExitStack() as stack:
         rate = fps or frame_rate(env)
-        actor = load_actor(policy, env, skill, vec_normalize, trust)
+        actor = ActorChoice(policy, skill, vec_normalize, trust).load(env)
         wanted = math.ceil(seconds * rate) if seconds else math.inf
         result.data = {"env": choice.id, "policy": policy, "file": out}
         if out:
