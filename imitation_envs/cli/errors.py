@@ -12,12 +12,24 @@ import imitation_envs
 from imitation_envs import experts, wrappers
 
 _SELF_EXPLAINING = (ValueError, TypeError, OSError, RuntimeError, ImportError, gym.error.Error)
+_OPTIONS = {  # where the library's advice is Python, the option that does the same
+    "VecNormalize.load": "--vec-normalize FILE",
+    "trusted=": "--trust",
+    "learner_obs=": "--learner-obs",
+    "expert_obs=": "--expert-obs",
+    "expert=": "--expert",
+    "Dataset.load(folder)": "--demonstrations FOLDER",
+}
 _FRAME = re.compile(r'File "(?P<file>[^"\n]+)", line (?P<line>\d+)(?:, in .*)?\n(?: {4}(?P<code>.*))?')
 
 
 def describe(error: BaseException) -> str:
     """The error's message and notes, after its type and place if it came from the user's code."""
-    return " ".join([_cause(error), *getattr(error, "__notes__", [])])
+    words = [_cause(error), *getattr(error, "__notes__", [])]
+    options = [option for python, option in _OPTIONS.items() if python in str(error)]
+    if options:
+        words.append(f"(On the command line: {', '.join(options)})")
+    return " ".join(words)
 
 
 def _cause(error: BaseException) -> str:

@@ -120,11 +120,8 @@ def play(
         model = LearnerChoice.parse(learner, None).build(choice, Views(), shown, seed) if learner else _Recording()
         stage = _Stage(shown, person)
         env = DAggerWrapper(stage, person, query=Intervention(), dataset=dataset)
-        fixed = choice.described() | {
-            "--expert": "keyboard",
-            "--learner": learner,
-            "--demonstrations": recordings.describe(dataset),
-        }
+        fixed = choice.described() | {"--expert": "keyboard", "--learner": learner}
+        fixed["--demonstrations"] = recordings.describe(dataset)
         fixed |= {"--steps-per-round": steps_per_round, "--seed": seed}
         words = [choice.name, "play", *filter(None, [learner])]
         folder = RunFolder(out or default_path(words, as_settings(fixed)), as_settings(fixed))

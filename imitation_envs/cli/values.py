@@ -73,7 +73,7 @@ def content_of(path: Path) -> Any:
 
 
 def settings_of(pairs: Iterable[str] | None, defaults: Mapping[str, Any] | None = None) -> dict[str, Any]:
-    """`KEY=VALUE` words as keywords. `KEY=@FILE` gives the file's content, and `defaults` tell what each key expects."""
+    """`KEY=VALUE` words as keywords. `KEY=@FILE` gives the file's content. `defaults` tell what each key expects."""
     settings = {}
     for pair in pairs or ():
         key, equals, text = pair.partition("=")

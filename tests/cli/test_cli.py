@@ -3,109 +3,18 @@
 import json
 import os
 import shlex
-import signal
-import subprocess
 import sys
 from pathlib import Path
 
-import gymnasium as gym
 import imageio_ffmpeg
 import numpy as np
 import pytest
+from commands import CART, SMALL, in_new_process, labels_of
 from PIL import Image
 
-from imitation_envs import Dataset, load_policy
+from imitation_envs import load_policy
 from imitation_envs.cli import main
 from imitation_envs.cli.recipe import ALGORITHMS
-
-SMALL = "--rounds 2 --steps-per-round 60 --eval-episodes 1 --test-episodes 1"
-CART = "CartPole-v1 --expert mine:balance --learner linear"
-MINE = """
-import os, signal
-import gymnasium as gym
-
-gym.registry.pop("Mine-v0", None)
-gym.register("Mine-v0", "gymnasium.envs.classic_control:CartPoleEnv", max_episode_steps=30)
-calls, stop_at, stop = 0, int(os.environ.get("KILL_AT", 0)), lambda: os.kill(os.getpid(), signal.SIGKILL)
-
-def balance(obs):
-    global calls
-    calls += 1
-    if calls == stop_at:
-        stop()
-    return int(0.1 * obs[0] + 0.5 * obs[1] + 10 * obs[2] + 2 * obs[3] > 0)
-
-def in_danger(obs):
-    return balance(obs) if abs(obs[2]) > 0.05 else None
-
-def chatty(obs):
-    print("thinking")
-    return 0
-
-def broken(obs):
-    return 1 / 0
-"""
-
-
-@pytest.fixture(autouse=True)
-def folder(tmp_path, monkeypatch):
-    """The user's folder, with a module of experts."""
-    (tmp_path / "mine.py").write_text(MINE)
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.syspath_prepend(tmp_path)
-    yield
-    sys.modules.pop("mine", None)
-    gym.registry.pop("Mine-v0", None)
-
-
-@pytest.fixture
-def run(capfd):
-    def run(command):
-        status = main([*shlex.split(command), "--json"])
-        out, err = capfd.readouterr()
-        assert status == 0, err
-        return json.loads(out)
-
-    return run
-
-
-@pytest.fixture
-def refusal(capfd):
-    def refusal(command):
-        assert main(shlex.split(command)) != 0
-        out, err = capfd.readouterr()
-        assert not out and "Traceback" not in err
-        return err.splitlines()[-1]
-
-    return refusal
-
-
-def in_new_process(command, **environment):
-    """The finished process, and the libraries that it imported."""
-    arguments = [sys.executable, "-X", "importtime", "-m", "imitation_envs", *shlex.split(command)]
-    done = subprocess.run(arguments, capture_output=True, text=True, env=os.environ | environment)
-    return done, {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
-
-
-def labels_of(result):
-    return Dataset.load(f"{result['folder']}/checkpoint")
-
-
-def test_help_imports_nothing_heavy():
-    done, imported = in_new_process("--help")
-    assert all(name in done.stdout for name in ("demo", "list", "train", "evaluate", "watch", "play", "reproduce"))
-    assert "typer" in imported
-    assert not imported & {"torch", "sklearn", "numba", "pygame", "matplotlib", "scipy", "rich"}
-
-
-def test_demo_shows_dagger_beating_cloning_with_no_torch():
-    done, imported = in_new_process("demo --rounds 3 --json")
-    result = json.loads(done.stdout)
-    cloning, dagger = result["results"]
-    assert cloning["labels"] == dagger["labels"] == 3000
-    assert cloning["falls_per_lap"] >= 1 and dagger["falls_per_lap"] == 0
-    assert "sklearn" in imported and "torch" not in imported
-    assert Image.open(result["gif"]).n_frames == 50 and Image.open(result["curves"]).format == "PNG"
 
 
 def test_list_names_every_env_and_algorithm(run):
@@ -172,67 +81,6 @@ def test_skill_flaws_the_oracle(run):
     assert 0 not in flawed.expert_actions  # it never leans left
 
 
-def test_other_settings_get_other_folders_and_more_rounds_extend(run):
-    first = run(f"train {CART} {SMALL}")
-    longer = run(f"train {CART} {SMALL} --rounds 3")
-    assert sys.modules["mine"].calls == 180
-    assert longer["folder"] == first["folder"] and longer["history"][:2] == first["history"]
-    others = [run(f"train {CART} {SMALL} {change}") for change in ("--rounds 1", "--max-labels 50", "--seed 1")]
-    assert [other["labels"] for other in others] == [60, 50, 120]
-    Path("mine.py").write_text(MINE + "# another expert\n")
-    others.append(run(f"train {CART} {SMALL} --rounds 3"))
-    assert len({result["folder"] for result in [first, *others]}) == 5
-    assert len(labels_of(first)) == 180
-
-
-def test_a_named_folder_is_never_taken_over(run, refusal):
-    assert "ZeroDivisionError in mine.py, line" in refusal("train CartPole-v1 --expert mine:broken --out here")
-    assert not Path("here").exists()  # or it would be in the way of the next command
-    result = run(f"train {CART} {SMALL} --out here")
-    assert "--learner is 'linear', not 'mlp'" in refusal(f"train {CART} {SMALL} --out here --learner mlp")
-    assert "already past" in refusal(f"train {CART} {SMALL} --out here --rounds 1")
-    Path("here/run.json").write_text('{"settings": {}, "history": 3}')
-    assert "damaged" in refusal(f"train {CART} {SMALL} --out here")
-    Path("here/run.json").unlink()
-    assert "did not write" in refusal(f"train {CART} {SMALL} --out here")
-    assert len(labels_of(result)) == 120
-
-
-@pytest.mark.parametrize("stop", [KeyboardInterrupt, ZeroDivisionError])
-def test_a_stopped_run_says_where_its_labels_are_and_goes_on(run, refusal, stop):
-    import mine
-
-    def raise_it():
-        raise stop
-
-    mine.stop_at, mine.stop = 90, raise_it
-    assert "runs/CartPole-v1-dagger-linear-" in refusal(f"train {CART} {SMALL}").replace(os.sep, "/")
-    assert run(f"train {CART} {SMALL}")["labels"] == 120
-    assert mine.calls == 121
-
-
-def test_ctrl_c_in_a_fit_stops_the_run(run, monkeypatch):
-    """scikit-learn's networks catch it, and would have the run go on with a half-fitted policy."""
-    from sklearn.neural_network import MLPClassifier
-
-    def interrupt(*arguments):
-        raise KeyboardInterrupt
-
-    with monkeypatch.context() as patch:
-        patch.setattr(MLPClassifier, "_backprop", interrupt)
-        assert main(shlex.split(f"train tightrope {SMALL} --out stopped")) == 130
-    resumed, unbroken = (run(f"train tightrope {SMALL} --out {name}") for name in ("stopped", "unbroken"))
-    assert [record["loss"] for record in resumed["history"]] == [record["loss"] for record in unbroken["history"]]
-    assert np.array_equal(labels_of(resumed).executed_actions, labels_of(unbroken).executed_actions)
-
-
-def test_a_killed_run_goes_on(run):
-    done, _ = in_new_process(f"train {CART} {SMALL}", KILL_AT="70")
-    assert done.returncode == -signal.SIGKILL
-    assert run(f"train {CART} {SMALL}")["labels"] == 120
-    assert sys.modules["mine"].calls == 60
-
-
 def test_workers_label_an_env_of_the_users(run):
     result = run(f"train mine:Mine-v0 --expert mine:balance --learner linear --workers 2 --engine local {SMALL}")
     assert result["labels"] == 120 and sys.modules["mine"].calls == 0
@@ -251,32 +99,6 @@ def test_demonstrations_of_every_kind(run, monkeypatch, tmp_path):
         assert result["labels"] == 120 and (chosen == dataset.expert_actions).mean() > 0.8
     continued = run(f"train {CART} {SMALL} --demonstrations labels.zip")
     assert continued["labels"] == 240 and continued["history"][0]["beta"] == 0
-
-
-def test_an_sb3_learner_is_fine_tuned_and_its_file_teaches(run, refusal):
-    tuned = run(f"train {CART} {SMALL} --learner ppo --fine-tune 200 --out ppo")
-    assert Path(tuned["policy"]) == Path("ppo/fine-tuned-200/policy.zip") and Path(tuned["clone"]["policy"]).exists()
-    file = "ppo/fine-tuned-200/sb3-model.zip"
-    assert "--trust" in refusal(f"evaluate CartPole-v1 --policy {file}")
-    assert run(f"evaluate CartPole-v1 --policy {file} --trust --episodes 1")["returns"] == tuned["returns"]
-    taught = labels_of(run(f"train {CART} {SMALL} --expert {file} --trust"))
-    assert np.array_equal(load_policy(tuned["policy"]).predict(taught.observations)[0], taught.expert_actions)
-
-
-def test_an_sb3_expert_gets_the_input_that_it_was_trained_on(run, refusal):
-    from stable_baselines3 import A2C
-    from stable_baselines3.common.env_util import make_vec_env
-    from stable_baselines3.common.vec_env import VecNormalize
-
-    env = VecNormalize(make_vec_env("Pendulum-v1", seed=0))
-    model = A2C("MlpPolicy", env, seed=0).learn(50)
-    model.save("model.zip")
-    env.save("statistics.pkl")
-    command = f"train Pendulum-v1 --expert model.zip --trust --learner linear {SMALL}"
-    assert "--vec-normalize" in refusal(command)
-    taught = labels_of(run(f"{command} --vec-normalize statistics.pkl"))
-    wanted, _ = model.predict(env.normalize_obs(taught.observations), deterministic=True)
-    assert taught.expert_actions == pytest.approx(wanted, abs=1e-5)
 
 
 def test_watch_writes_an_mp4_of_any_env_and_json_stays_clean(run):
@@ -319,7 +141,7 @@ def test_reproduce_all_goes_on_past_an_experiment_that_cannot_run(monkeypatch, c
         ("train kart pixels", "expected KEY=VALUE"),
         ("train kart --rounds -1", "--rounds"),
         ("train kart --rounds 0", "--demonstrations"),
-        ("train kart --learner best", "linear, mlp"),
+        ("train kart --learner best", "default, linear, mlp"),
         ("train kart --algorithm best", "dagger, behavior_cloning"),
         ("train kart --option alpha=1", "dagger has no option alpha"),
         ("train kart --beta 3", "--beta must be"),

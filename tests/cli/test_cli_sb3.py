@@ -1,0 +1,73 @@
+"""SB3 and sb3-contrib models on the command line."""
+
+from pathlib import Path
+
+import gymnasium as gym
+import numpy as np
+import pytest
+from commands import CART, SMALL, labels_of
+
+from imitation_envs import load_policy
+
+
+def test_an_sb3_learner_is_fine_tuned_and_its_file_teaches(run, refusal):
+    tuned = run(f"train {CART} {SMALL} --learner ppo --fine-tune 200 --out ppo")
+    assert Path(tuned["policy"]) == Path("ppo/fine-tuned-200/policy.zip") and Path(tuned["clone"]["policy"]).exists()
+    file = "ppo/fine-tuned-200/sb3-model.zip"
+    assert "--trust" in refusal(f"evaluate CartPole-v1 --policy {file}")
+    assert run(f"evaluate CartPole-v1 --policy {file} --trust --episodes 1")["returns"] == tuned["returns"]
+    taught = labels_of(run(f"train {CART} {SMALL} --expert {file} --trust"))
+    assert np.array_equal(load_policy(tuned["policy"]).predict(taught.observations)[0], taught.expert_actions)
+
+
+def test_an_sb3_expert_gets_the_input_that_it_was_trained_on(run, refusal):
+    from stable_baselines3 import A2C
+    from stable_baselines3.common.env_util import make_vec_env
+    from stable_baselines3.common.vec_env import VecNormalize
+
+    env = VecNormalize(make_vec_env("Pendulum-v1", seed=0))
+    model = A2C("MlpPolicy", env, seed=0).learn(50)
+    model.save("model.zip")
+    env.save("statistics.pkl")
+    command = f"train Pendulum-v1 --expert model.zip --trust --learner linear {SMALL}"
+    assert "--vec-normalize" in refusal(command)
+    taught = labels_of(run(f"{command} --vec-normalize statistics.pkl"))
+    wanted, _ = model.predict(env.normalize_obs(taught.observations), deterministic=True)
+    assert taught.expert_actions == pytest.approx(wanted, abs=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("algorithm", "policy", "env_id", "keywords"),
+    [
+        ("A2C", "MlpPolicy", "CartPole-v1", {}),
+        ("PPO", "MlpPolicy", "Pendulum-v1", {"use_sde": True}),
+        ("DQN", "MlpPolicy", "CartPole-v1", {}),
+        ("SAC", "MlpPolicy", "Pendulum-v1", {"use_sde": True}),
+        ("TD3", "MlpPolicy", "Pendulum-v1", {}),
+        ("DDPG", "MlpPolicy", "Pendulum-v1", {}),
+        ("ARS", "LinearPolicy", "Pendulum-v1", {"zero_policy": False}),
+        ("ARS", "MlpPolicy", "CartPole-v1", {"zero_policy": False}),
+        ("CrossQ", "MlpPolicy", "Pendulum-v1", {}),
+        ("TQC", "MlpPolicy", "Pendulum-v1", {}),
+        ("QRDQN", "MlpPolicy", "CartPole-v1", {}),
+        ("TRPO", "MlpPolicy", "CartPole-v1", {}),
+        ("RecurrentPPO", "MlpLstmPolicy", "Pendulum-v1", {}),
+        ("MaskablePPO", "MlpPolicy", "CartPole-v1", {}),
+    ],
+)
+def test_the_file_of_every_algorithm_acts_as_its_model(run, algorithm, policy, env_id, keywords):
+    import sb3_contrib
+    import stable_baselines3
+
+    kind = getattr(stable_baselines3, algorithm, None) or getattr(sb3_contrib, algorithm)
+    small = {} if policy == "LinearPolicy" else {"net_arch": [8]}
+    model = kind(policy, env_id, seed=0, policy_kwargs=small, **keywords)
+    model.save("model.zip")
+    env, state, total = gym.make(env_id, max_episode_steps=8), None, 0.0
+    obs, _ = env.reset(seed=0)
+    for _ in range(8):
+        action, state = model.predict(obs, state, deterministic=True)
+        obs, reward, *_ = env.step(action)
+        total += reward
+    result = run(f"evaluate {env_id} max_episode_steps=8 --policy model.zip --trust --episodes 1")
+    assert result["returns"] == pytest.approx([total])
