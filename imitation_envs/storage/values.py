@@ -6,7 +6,7 @@ import json
 import pkgutil
 import sys
 import types
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
@@ -14,13 +14,16 @@ from gymnasium import spaces
 
 from imitation_envs.common.lazy import require
 from imitation_envs.storage.archive import Arrays
-from imitation_envs.storage.names import known, name_of
+from imitation_envs.storage.names import current_name, is_listed, known, name_of, trusted_with
 from imitation_envs.storage.spaces import MOST_NUMBERS, numbers_in, space_from_json, space_to_json
 
 _NAMED = (type, types.FunctionType, types.BuiltinFunctionType, np.ufunc, type(np.mean))
+_MOST_USES = 2  # of one stored array, so that a small file cannot stand for a large model
+
+type Json = bool | int | float | str | list[Json] | dict[str, Json] | None
 
 
-def set_state(instance: Any, state: Any) -> None:
+def set_state(instance: object, state: Any) -> None:
     """Give an object what its `__getstate__` returned."""
     if hasattr(instance, "__setstate__"):
         return instance.__setstate__(state)
@@ -40,7 +43,8 @@ class Writer:
         self._used_once: dict[int, str] = {}
         self._objects: dict[int, tuple[int, Any]] = {}  # holding each keeps its id its own
 
-    def encode(self, value: Any) -> Any:
+    def encode(self, value: Any) -> Json:
+        """A value as JSON's own, or as an object whose one key says what it is. TypeError if it cannot be stored."""
         kind = type(value)
         if value is None or kind in (bool, int, float, str):
             return value
@@ -52,8 +56,8 @@ class Writer:
             return {"dict": {key: self.encode(part) for key, part in value.items()}}
         if kind is dict:
             return {"dict": [self.encode(list(pair)) for pair in value.items()]}
-        if kind is bytes:
-            return {"bytes": self._keep(np.frombuffer(value, np.uint8))}
+        if kind in (bytes, bytearray):
+            return {kind.__name__: self._keep(np.frombuffer(value, np.uint8))}
         if isinstance(value, np.ndarray | np.generic | np.dtype):
             return self._numpy(value)
         if isinstance(value, spaces.Space):
@@ -62,30 +66,43 @@ class Writer:
             return {"name": self._name(value)}
         if id(value) in self._objects:
             return {"same": self._objects[id(value)][0]}
-        self._objects[id(value)] = (number := len(self._objects)), value
+        number = len(self._objects)
+        self._objects[id(value)] = number, value
         return {"object": {"number": number} | self.describe(value)}
 
     def describe(self, value: Any) -> dict[str, Any]:
         """How to make an object again, mostly as it tells the `copy` module."""
-        if type(value) is np.random.RandomState and "key" in (drawn := value.get_state(legacy=False))["state"]:
-            return {"random_state": self.encode(drawn)}
+        if type(value) is np.random.RandomState:
+            position = value.get_state(legacy=False)
+            if position["bit_generator"] == "MT19937":
+                return {"random_state": self.encode(position)}
         if type(value) is np.random.Generator and type(value.bit_generator) is np.random.PCG64:
             return {"generator": self.encode(value.bit_generator.state)}
-        if (torch := sys.modules.get("torch")) and isinstance(value, torch.Tensor):
+        torch = sys.modules.get("torch")  # whoever has a tensor has imported it
+        if torch and isinstance(value, torch.Tensor):
             trains = value.requires_grad if isinstance(value, torch.nn.Parameter) else None
             return {"tensor": self._keep(value.numpy(force=True)), "trains": trains}
-        if isinstance(reduced := value.__reduce_ex__(4), str):
+        return self._reduce(value)
+
+    def _reduce(self, value: object) -> dict[str, Any]:
+        reduced = value.__reduce_ex__(4)
+        if isinstance(reduced, str):
             raise TypeError(f"{value!r} has no state to store")
-        maker, arguments, *rest = reduced
-        state, items, pairs = (*rest, None, None, None)[:3]
+        maker, arguments, state, items, pairs = (*reduced, None, None, None)[:5]
+        made: dict[str, Any]
         if maker is vars(copyreg)["__newobj__"]:
             made = {"new": self._name(arguments[0]), "arguments": self.encode(list(arguments[1:]))}
         else:
             made = {"call": self._name(maker, called=True), "arguments": self.encode(list(arguments))}
-        filling = {"items": items and list(items), "pairs": pairs and list(map(list, pairs)), "state": state}
-        return made | {name: self.encode(part) for name, part in filling.items() if part is not None}
+        if items is not None:
+            made["items"] = self.encode(list(items))
+        if pairs is not None:
+            made["pairs"] = self.encode([list(pair) for pair in pairs])
+        if state is not None:
+            made["state"] = self.encode(_without_own_methods(value, state))
+        return made
 
-    def _numpy(self, value: Any) -> dict[str, Any]:
+    def _numpy(self, value: np.ndarray | np.generic | np.dtype) -> dict[str, Any]:
         if isinstance(value, np.dtype):
             return {"dtype": self._keep(np.empty(0, value))}
         if isinstance(value, np.ma.MaskedArray):
@@ -98,7 +115,7 @@ class Writer:
             raise TypeError(f"{value!r} is neither a plain number nor text")
         return {"scalar": [value.dtype.str, value.item()]}
 
-    def _name(self, thing: Any, called: bool = False) -> str:
+    def _name(self, thing: object, called: bool = False) -> str:
         name = name_of(thing)
         if "<lambda>" in name or name.startswith("None."):
             raise TypeError(f"{thing!r} has no name to be found by")
@@ -107,36 +124,68 @@ class Writer:
         return name
 
     def _keep(self, array: np.ndarray) -> str:
-        """A stored array serves at most twice, so that a small file cannot stand for a large model."""
-        if name := self._used_once.pop(id(array), None):
-            return name
+        """The array's name in the file. One that comes a third time is stored again."""
+        if id(array) in self._used_once:
+            return self._used_once.pop(id(array))
         name = self._used_once[id(array)] = str(len(self.arrays))
         self.arrays[name] = array
         return name
 
 
-class Reader:
-    """Decodes what a `Writer` made."""
+def _without_own_methods(instance: object, state: Any) -> Any:
+    """Some estimators put one of their methods among their attributes, where it changes nothing."""
+    if type(state) is not dict:
+        return state
 
-    def __init__(self, arrays: Arrays, trusted: Any) -> None:
-        trusted = [trusted] if isinstance(trusted, str | type) or not isinstance(trusted, Iterable) else list(trusted)
-        if not all(isinstance(one, str) or hasattr(one, "__qualname__") for one in trusted):
-            raise TypeError(f"trusted must be a list of classes, functions or their dotted names, not {trusted!r}")
-        self._trusted = {one if isinstance(one, str) else name_of(one): one for one in trusted}
+    def is_own_method(name: Any, value: Any) -> bool:
+        if not isinstance(value, types.MethodType) or value.__self__ is not instance:
+            return False
+        return value.__func__ is getattr(type(instance), str(name), None)
+
+    return {name: value for name, value in state.items() if not is_own_method(name, value)}
+
+
+def _by_name(trusted: Any) -> dict[str, Any]:
+    """What the user trusts, by its name today: a class or a function, or else that name."""
+    is_one = isinstance(trusted, str | type) or not isinstance(trusted, Iterable)
+    given = [trusted] if is_one else list(trusted)
+    if not all(isinstance(one, str) or hasattr(one, "__qualname__") for one in given):
+        raise TypeError(f"trusted must be a list of classes, functions or their dotted names, not {given!r}")
+    found = {}
+    for one in given:
+        name = current_name(one) if isinstance(one, str) else name_of(one)
+        found[name] = name if isinstance(one, str) else one
+        for other in trusted_with(name):
+            found.setdefault(other, other)
+    return found
+
+
+class Reader:
+    """Decodes what a `Writer` made. It finds only the names that `names.known` allows, and those in `trusted`."""
+
+    def __init__(self, arrays: Arrays, trusted: Iterable[Callable[..., object] | str]) -> None:
+        self._trusted = _by_name(trusted)
         self._arrays = arrays
         self._uses: collections.Counter[str] = collections.Counter()
         self._objects: dict[int, Any] = {}
-        self._spaces: dict[str, Any] = {}
+        self._spaces: dict[str, spaces.Space] = {}
         self._room = 4 * MOST_NUMBERS  # for all spaces together, which take memory but no room in the file
 
     def insist_on_trust(self, names: Iterable[str]) -> None:
-        if missing := set(names) - set(self._trusted):
-            raise ValueError(
-                f"it needs code that is not trusted by default ({', '.join(sorted(missing))}). "
-                f"If you trust that code and the file, pass trusted={sorted(names)}"
-            )
+        """Raise unless the user trusts all that a file says it needs. Some of it may have been listed since."""
+        needed = sorted(current_name(name) for name in names if not is_listed(name))
+        if not set(needed) <= set(self._trusted):
+            raise self._distrust(needed)
+
+    def _distrust(self, needed: list[str]) -> ValueError:
+        missing = ", ".join(name for name in needed if name not in self._trusted)
+        return ValueError(
+            f"it needs code that is not trusted by default ({missing}). "
+            f"If you trust that code and the file, pass trusted={needed}"
+        )
 
     def decode(self, encoded: Any) -> Any:
+        """Undo `Writer.encode`."""
         if isinstance(encoded, list):
             return list(map(self.decode, encoded))
         if not isinstance(encoded, dict):
@@ -153,6 +202,8 @@ class Reader:
                 return self._array(content)
             case "bytes":
                 return self._array(content).tobytes()
+            case "bytearray":
+                return bytearray(self._array(content).tobytes())
             case "dtype":
                 return self._array(content).dtype
             case "scalar" if np.dtype(content[0]).kind in "biufU":
@@ -172,8 +223,10 @@ class Reader:
                 return self._fill(made, content)
         raise ValueError(f"it holds a value of an unknown kind, {tag!r}")
 
-    def space(self, description: dict[str, Any]) -> Any:
-        if (key := json.dumps(description)) not in self._spaces:
+    def space(self, description: dict[str, Any]) -> spaces.Space:
+        """The space that this describes. Equal ones are made once."""
+        key = json.dumps(description)
+        if key not in self._spaces:
             self._room -= min(numbers_in(description), MOST_NUMBERS)
             if self._room < 0:
                 raise ValueError(f"its spaces together claim more than {4 * MOST_NUMBERS:,} numbers")
@@ -189,7 +242,7 @@ class Reader:
             generator.bit_generator.state = self.decode(content["generator"])
             return generator
         if "tensor" in content:
-            require("torch", "sb3")
+            require("torch", "torch")
             import torch
 
             tensor = torch.from_numpy(self._array(content["tensor"]))
@@ -210,14 +263,17 @@ class Reader:
 
     def _array(self, name: str) -> np.ndarray:
         self._uses[name] += 1
-        if self._uses[name] > 2:
+        if self._uses[name] > _MOST_USES:
             raise ValueError("it claims more arrays than it holds")
         return self._arrays[name]
 
     def _find(self, name: str, called: bool = False) -> Any:
-        if name not in self._trusted and (found := known(name, called)) is not None:
+        name = current_name(name)
+        if name not in self._trusted:
+            found = known(name, called)
+            if found is None:
+                raise self._distrust([name])
             return found
-        self.insist_on_trust([name])
         if not isinstance(self._trusted[name], str):
             return self._trusted[name]
         try:

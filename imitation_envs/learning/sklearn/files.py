@@ -2,82 +2,79 @@
 
 import contextlib
 import warnings
-from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 import sklearn
-from gymnasium import spaces
+from gymnasium import Space
 from sklearn.exceptions import InconsistentVersionWarning
 
-from imitation_envs.learning.sklearn.estimator_formulas import stages_of
-from imitation_envs.learning.sklearn.formulas import Formula
+from imitation_envs.learning.policy_kinds import Part
+from imitation_envs.learning.sklearn.estimators import Estimator
+from imitation_envs.learning.sklearn.formulas import Formula, Stages
 from imitation_envs.learning.sklearn.internals import check_estimators
 from imitation_envs.learning.sklearn.policy import EstimatorPolicy
-from imitation_envs.spaces.actions import Actions
-from imitation_envs.spaces.nested import join, leaves
+from imitation_envs.learning.trials import trial_observations
+from imitation_envs.spaces.types import Batch
 
-_MOST_TRIALS, _LEAST_TRIALS, _TRIAL_NUMBERS = 32, 4, 1 << 14
+type Trials = tuple[Batch, Batch]
+"""Some observations, and the actions that the policy gave for them when it was saved."""
 
 
-def describe(policy: EstimatorPolicy) -> dict[str, Any]:
-    """Besides the estimators: some trial observations with their actions, and formulas that give those too."""
+def describe(policy: EstimatorPolicy) -> dict[str, object]:
+    """The values to store: the estimators, their formulas, and some trials by which to judge either."""
     models = [one for one in policy.estimators if not np.isscalar(one)]
-    stand_ins = any(isinstance(one, Formula) for one in models)
-    parts: dict[str, Any] = {"scored": policy.scored, "sparse": policy.sparse, "release": sklearn.__version__}
-    parts |= {"estimators": None if stand_ins else policy.estimators, "trials": None, "formulas": None}
-    if stand_ins or all(type(one).__module__.startswith("sklearn.") for one in models):
-        # An estimator may refuse made-up observations, or have no formula. Neither may stop it being saved.
+    has_stand_ins = any(isinstance(one, Formula) for one in models)
+    trials = None
+    if has_stand_ins or all(type(one).__module__.startswith("sklearn.") for one in models):
+        # An estimator may refuse made-up observations, which must not stop it being saved.
         with contextlib.suppress(Exception), warnings.catch_warnings(action="ignore"):
-            observations = _trial_observations(policy.observation_space)
-            parts["trials"] = trials = observations, policy.act(observations)
-            formulas = [one if np.isscalar(one) else stages_of(one) for one in policy.estimators]
-            flags = policy.scored, policy.sparse
-            _try(EstimatorPolicy(policy.observation_space, policy.action_space, _stand_ins(formulas), *flags), trials)
-            parts["formulas"] = formulas
-    return parts
+            observations = trial_observations(policy.observation_space)
+            trials = observations, policy.act(observations)
+    return {
+        "scored": policy.scored,
+        "sparse": policy.sparse,
+        "release": sklearn.__version__,
+        "estimators": None if has_stand_ins else policy.estimators,
+        "trials": trials,
+        "formulas": policy.formulas,
+    }
 
 
-def build(part: Callable[[str], Any], observation_space: Any, action_space: Any) -> EstimatorPolicy:
-    def policy_of(estimators: list[Any]) -> EstimatorPolicy:
+def build(part: Part, observation_space: Space, action_space: Space) -> EstimatorPolicy:
+    """The policy, from its estimators if the installed scikit-learn can use them, and else from their formulas."""
+    release, trials, formulas = part("release"), part("trials"), part("formulas")
+    must_try = release != sklearn.__version__ and trials is not None
+
+    def policy_of(estimators: list[Estimator]) -> EstimatorPolicy:
         check_estimators(estimators)
-        return EstimatorPolicy(observation_space, action_space, estimators, part("scored"), part("sparse"))
+        policy = EstimatorPolicy(observation_space, action_space, estimators, part("scored"), part("sparse"))
+        if must_try:
+            _try(policy, trials)
+        if formulas is not None:
+            policy.use_formulas(check_on=trials[0] if must_try else None)
+        return policy
 
-    release, trials = part("release"), part("trials")
-    if release == sklearn.__version__ or trials is None:
-        return policy_of(part("estimators") or _stand_ins(part("formulas")))
+    if not must_try:
+        return policy_of(part("estimators") or _stand_ins(formulas))
     try:
         with warnings.catch_warnings(action="ignore", category=InconsistentVersionWarning):
-            return _try(policy_of(part("estimators") or _stand_ins(part("formulas"))), trials)
+            return policy_of(part("estimators") or _stand_ins(formulas))
     except Exception as error:
         problem = f"scikit-learn {sklearn.__version__} cannot use the estimators that {release} fitted ({error})"
-    if (formulas := part("formulas")) is None:
+    if formulas is None:
         raise ValueError(f"{problem}: install scikit-learn=={release}")
-    policy = _try(policy_of(_stand_ins(formulas)), trials)
+    policy = policy_of(_stand_ins(formulas))
     warnings.warn(f"{problem}. The policy acts as before, from their formulas, but cannot be trained on", stacklevel=1)
     return policy
 
 
-def _stand_ins(formulas: list[Any]) -> list[Any]:
+def _stand_ins(formulas: list[Stages | int]) -> list[Formula | int]:
     return [Formula(one) if isinstance(one, list) else one for one in formulas]
 
 
-def _try(policy: EstimatorPolicy, trials: tuple[Any, np.ndarray]) -> EstimatorPolicy:
+def _try(policy: EstimatorPolicy, trials: Trials) -> None:
     observations, actions = trials
     with np.errstate(all="ignore"):
-        if not np.allclose(policy.act(observations), actions, rtol=1e-3, atol=1e-3, equal_nan=True):
-            raise ValueError("they act differently")
-    return policy
-
-
-def _trial_observations(space: Any) -> Any:
-    """The same every time. Real numbers come in many sizes, since a space's bounds say little about what is usual."""
-    rng, parts = np.random.default_rng(0), []
-    rows = min(_MOST_TRIALS, max(_LEAST_TRIALS, _TRIAL_NUMBERS // sum(map(spaces.flatdim, leaves(space)))))
-    for leaf in map(Actions, leaves(space)):
-        low, high = (np.clip(bound.astype(float), -255, 255) for bound in (leaf.low, leaf.high))
-        values = rng.uniform(low, high, (rows, leaf.width))
-        if leaf.dtype.kind == "f":
-            values *= np.geomspace(1, np.minimum(1, 0.1 / np.maximum(high - low, 0.1)), rows)
-        parts.append(leaf.from_values(values))
-    return join(space, parts)
+        now, before = policy.actions.to_values(policy.act(observations)), policy.actions.to_values(actions)
+    if not np.allclose(now, before, rtol=1e-3, atol=1e-3, equal_nan=True):
+        raise ValueError("they act differently")

@@ -1,80 +1,156 @@
 """Fitting scikit-learn estimators, or anything with `fit` and `predict`."""
 
-import contextlib
 import copy
 import warnings
-from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
-import scipy.sparse
-from gymnasium import spaces
+from gymnasium import Space
 from sklearn.base import BaseEstimator, clone
 from sklearn.neural_network import MLPClassifier, MLPRegressor
-from sklearn.svm import LinearSVC, LinearSVR
 from sklearn.utils import get_tags
-from sklearn.utils.validation import has_fit_parameter
 
 from imitation_envs.data.examples import Examples
 from imitation_envs.learning.learner import Learner
 from imitation_envs.learning.policy import Policy
-from imitation_envs.learning.sklearn.estimators import classifies, final_step, regresses
-from imitation_envs.learning.sklearn.policy import EstimatorPolicy
+from imitation_envs.learning.sklearn import rescaling
+from imitation_envs.learning.sklearn.estimators import Estimator, classifies, final_step, regresses, takes_nan
+from imitation_envs.learning.sklearn.fitting import Target, fit_estimator, update_estimator
+from imitation_envs.learning.sklearn.formulas import Formula
+from imitation_envs.learning.sklearn.inputs import feature_matrix, wants_sparse
+from imitation_envs.learning.sklearn.policy import EstimatorPolicy, entries_of
 from imitation_envs.spaces.actions import Actions
 from imitation_envs.spaces.features import Features
-from imitation_envs.spaces.nested import leaves
+from imitation_envs.spaces.types import Batch
 
-_BLOCK = 1 << 22  # numbers that are unpacked at a time
-_SPARSE_WIDTH, _SPARSE_DENSITY = 1000, 0.1  # bits in a row, and the share of them that are set
+_CHECKED_ROWS = 32  # on which a formula must agree with `predict`
+_JUDGED_ROWS = 1000  # on which a fit's error is measured
 
 
 class SklearnLearner(Learner):
-    """Fits a clone of the estimator to all the labels. With `online`, it updates on the new ones by `partial_fit`."""
+    """Fits a clone of an estimator to all the labels. `learn` makes one of these from a bare estimator.
 
-    def __init__(self, estimator: Any, *, online: bool = False) -> None:
+    Args:
+        estimator: a classifier, a regressor, a pipeline, a search, or anything with `fit` and `predict`. It stays
+            unfitted. A `random_state` that is unset follows the run's seed.
+        online: update the last estimator on each round's new labels, with `partial_fit`.
+        rescale: if the estimator fails on its own labels and does far better with each input in standard units, use
+            that fit. It is never done for a pipeline, online, or if you have set a penalty such as `alpha` or `C`.
+    """
+
+    def __init__(self, estimator: Estimator, *, online: bool = False, rescale: bool = True) -> None:
         if online and not hasattr(estimator, "partial_fit"):
             raise TypeError(f"online learning needs partial_fit, which {type(estimator).__name__} does not have")
         self.estimator = estimator
         self.online = online
-        self._previous: Any = None
+        self.rescale = rescale
+        self._previous: Policy | None = None
+        self._next_advice = 0.0  # the number of labels from which standard units are tried again, only to advise them
 
-    def check(self, observation_space: Any, action_space: Any) -> None:
-        if classifies(self.estimator) and isinstance(action_space, spaces.Box):
+    @property
+    def accepts_nan(self) -> bool:
+        """Whether the estimator's tags allow NaN, as those of trees do, or it is a pipeline with an imputer."""
+        return takes_nan(self.estimator)
+
+    def check(self, observation_space: Space, action_space: Space) -> None:
+        """Refuse a classifier if any part of the action is a `Box`."""
+        if classifies(self.estimator) and Actions(action_space).in_box.any():
             raise TypeError(
                 f"{type(self.estimator).__name__} is a classifier, but the actions are continuous, "
                 f"in {action_space}: use a regressor, such as Ridge"
             )
 
     def adopt(self, policy: Policy) -> None:
+        """Let online learning go on from this policy."""
         self._previous = policy
 
     def fit(self, examples: Examples, seed: int) -> Policy:
-        actions = Actions(examples.action_space)
-        previous = self._previous if self.online and not examples.restart else None
-        first = len(examples) - examples.new if previous else 0
-        scored = regresses(self.estimator) and not actions.continuous
-        sparse = previous.sparse if previous else self._wants_sparse(examples)
-        inputs = _inputs(examples, first, sparse, double=isinstance(self.estimator, LinearSVC | LinearSVR))
-        labels, weights = examples.actions(slice(first, None)), examples.weights(slice(first, None))
-        targets = actions.to_scores(labels) if scored else labels.reshape(len(labels), -1)
-        columns = [targets] if targets.shape[1] > 1 and self._fits_jointly(actions) else list(targets.T)
-        estimators = []
-        for entry, column in enumerate(columns):
-            estimator = copy.deepcopy(previous.estimators[entry]) if previous else self._blank(seed)
-            if self.online:
-                choices = np.arange(actions.sizes[entry]) + actions.low[entry] if classifies(estimator) else None
-                estimators.append(_update(estimator, inputs, column, weights, choices))
-            else:
-                estimators.append(_fit(estimator, inputs, column, weights, seed, not (scored or actions.continuous)))
-        self._previous = EstimatorPolicy(examples.observation_space, actions.space, estimators, scored, sparse)
+        """A policy whose `estimators` are the fitted clones."""
+        self._previous = self._update(examples, seed) if self.online else self._refit(examples, seed)
         return self._previous
 
-    def _blank(self, seed: int) -> Any:
+    def _refit(self, examples: Examples, seed: int) -> EstimatorPolicy:
+        sparse = wants_sparse(self.estimator, examples)
+        inputs = feature_matrix(self.estimator, examples, 0, sparse)
+        policy = self._policy(examples, self._fit_all(examples, inputs, seed), sparse)
+        if self.rescale and not sparse and rescaling.depends_on_units(self.estimator):
+            return self._in_better_units(policy, examples, inputs, seed)
+        return policy
+
+    def _update(self, examples: Examples, seed: int) -> EstimatorPolicy:
+        previous = None if examples.restart else self._previous
+        if isinstance(previous, EstimatorPolicy) and not isinstance(previous.estimators[0], Formula):
+            first, sparse = len(examples) - examples.new, previous.sparse
+            targets = self._targets(examples, first)
+            estimators = copy.deepcopy(previous.estimators)
+        else:
+            first, sparse = 0, wants_sparse(self.estimator, examples)
+            targets = self._targets(examples, first)
+            estimators = [self._blank(seed) for _ in targets]
+        inputs = feature_matrix(self.estimator, examples, first, sparse)
+        for estimator, target in zip(estimators, targets):
+            update_estimator(estimator, inputs, target, examples.weights(slice(first, None)), seed)
+        return self._policy(examples, estimators, sparse)
+
+    def _fit_all(self, examples: Examples, inputs: np.ndarray, seed: int) -> list[Estimator]:
+        weights = examples.weights()
+        return [fit_estimator(self._blank(seed), inputs, target, weights, seed) for target in self._targets(examples)]
+
+    def _policy(self, examples: Examples, estimators: list[Estimator], sparse: bool) -> EstimatorPolicy:
+        scored = regresses(self.estimator) and not Actions(examples.action_space).continuous
+        policy = EstimatorPolicy(examples.observation_space, examples.action_space, estimators, scored, sparse)
+        policy.use_formulas(check_on=examples.observations(examples.sample(_CHECKED_ROWS)))
+        return policy
+
+    def _in_better_units(
+        self, policy: EstimatorPolicy, examples: Examples, inputs: np.ndarray, seed: int
+    ) -> EstimatorPolicy:
+        """The policy, or one fitted in standard units if this one fails and that one does clearly better."""
+        continuous = Features(examples.observation_space).continuous
+        if not continuous.any() or len(examples) < self._next_advice:
+            return policy
+        error = _relative_error(policy, examples)
+        scaler = rescaling.scaler_for(self.estimator, inputs, continuous) if error > rescaling.FAILING else None
+        if scaler is None:
+            return policy
+        with warnings.catch_warnings(action="ignore"):  # the first fit has given any that matter
+            fitted = self._fit_all(examples, scaler.transform(inputs), seed)
+        rescaled = self._policy(examples, [rescaling.behind(scaler, one) for one in fitted], sparse=False)
+        rescaled_error = _relative_error(rescaled, examples)
+        is_better = rescaled_error < rescaling.CLEARLY_BETTER * error
+        if not rescaling.is_tied_to_units(self.estimator):
+            return rescaled if is_better else policy
+        self._next_advice = np.inf if is_better else 2 * len(examples)
+        if is_better:
+            warnings.warn(
+                f"{self.estimator!r} fits its own labels badly because of the scales of its inputs: behind a scaler "
+                f"it has {rescaled_error / error:.0%} of the error. Pass make_pipeline(StandardScaler(), estimator)",
+                stacklevel=1,
+            )
+        return policy
+
+    def _blank(self, seed: int) -> Estimator:
         estimator = clone(self.estimator, safe=False)
         if isinstance(estimator, BaseEstimator):
-            unseeded = [k for k, v in estimator.get_params().items() if k.endswith("random_state") and v is None]
+            settings = estimator.get_params()
+            unseeded = [name for name, value in settings.items() if name.endswith("random_state") and value is None]
             estimator.set_params(**dict.fromkeys(unseeded, seed))
         return estimator
+
+    def _targets(self, examples: Examples, first: int = 0) -> list[Target]:
+        """One for each estimator, over the labels from position `first` on."""
+        actions = Actions(examples.action_space)
+        labels, probabilities = examples.actions(slice(first, None)), examples.probabilities(slice(first, None))
+        if regresses(self.estimator):
+            values = _regression_targets(actions, labels, probabilities)
+        else:
+            values = actions.to_values(labels)
+        if values.shape[1] > 1 and self._fits_jointly(actions):
+            return [Target(values)]
+        if regresses(self.estimator) or actions.in_box.any():
+            return [Target(column) for column in values.T]
+        by_entry = [None] * actions.width if probabilities is None else _by_entry(actions, probabilities)
+        entries = zip(values.T, entries_of(actions), by_entry)
+        return [Target(column, entry.choices, shares) for column, entry, shares in entries]
 
     def _fits_jointly(self, actions: Actions) -> bool:
         model = final_step(self.estimator)
@@ -82,87 +158,33 @@ class SklearnLearner(Learner):
             return isinstance(model, MLPRegressor) or get_tags(self.estimator).target_tags.multi_output
         return actions.binary and isinstance(model, MLPClassifier) and not self.online
 
-    def _wants_sparse(self, examples: Examples) -> bool:
-        space = examples.observation_space
-        bits = sum(spaces.flatdim(leaf) for leaf in leaves(space) if not isinstance(leaf, spaces.Box))
-        if bits < _SPARSE_WIDTH or not isinstance(self.estimator, BaseEstimator):
-            return False
-        sample = Features(space)(examples.observations(examples.sample(64)))
-        return get_tags(self.estimator).input_tags.sparse and bool((sample != 0).mean() < _SPARSE_DENSITY)
 
-
-def _inputs(examples: Examples, first: int, sparse: bool, double: bool) -> Any:
-    """The features of the labels from `first` on, made a block at a time so that only the result is large.
-
-    `double` is for estimators that would copy anything else to float64.
-    """
-    features = Features(examples.observation_space)
-    width, dtype = len(features.continuous), np.float64 if double else features.dtype
-    starts = range(first, len(examples), max(1, _BLOCK // width))
-    blocks = (features(examples.observations(slice(start, start + starts.step))) for start in starts)
-    if sparse:
-        return _compressed(blocks, width, dtype)
-    inputs = np.empty((len(examples) - first, width), dtype)
-    for start, block in zip(starts, blocks):
-        inputs[start - first : start - first + len(block)] = block
-    return inputs
-
-
-def _compressed(blocks: Any, width: int, dtype: Any) -> Any:
-    """One sparse matrix. Its buffers grow in place, where stacking the blocks would hold everything twice."""
-    values, columns, counts = bytearray(), bytearray(), [np.zeros(1, int)]
-    for block in blocks:
-        at = np.flatnonzero(block != 0)  # several times faster than scipy's own conversion
-        values += block.ravel()[at].astype(dtype).tobytes()
-        columns += (at % width).astype(np.int32).tobytes()
-        counts.append(np.bincount(at // width, minlength=len(block)))
-    starts = np.concatenate(counts).cumsum()
-    parts = np.frombuffer(values, dtype), np.frombuffer(columns, np.int32), starts
-    return scipy.sparse.csr_matrix(parts, (len(starts) - 1, width))
-
-
-@contextlib.contextmanager
-def _interruptible() -> Iterator[None]:
-    """scikit-learn's networks turn Ctrl-C into a warning and a half-fitted model. Turn it back."""
-    with warnings.catch_warnings():
-        warnings.filterwarnings("error", "Training interrupted by user")
-        try:
-            yield
-        except UserWarning as warning:
-            if isinstance(warning.__context__, KeyboardInterrupt):
-                raise warning.__context__ from None
-            raise
-
-
-@_interruptible()
-def _fit(estimator: Any, inputs: Any, targets: np.ndarray, weights: np.ndarray, seed: int, classes: bool) -> Any:
-    extra = {}
-    if (weights != 1).any():
-        if has_fit_parameter(estimator, "sample_weight"):
-            extra["sample_weight"] = weights / weights.mean()
+def _regression_targets(actions: Actions, labels: Batch, probabilities: np.ndarray | None) -> np.ndarray:
+    """The labels as scores, with the expert's probabilities in the place of the one-hot choices."""
+    scores = actions.to_scores(labels)
+    if probabilities is None:
+        return scores
+    blocks = []
+    for part, hard, soft in zip(actions.parts, actions.split_scores(scores), actions.split_scores(probabilities)):
+        if part.continuous:
+            blocks.append(hard)
         else:
-            chances = weights / weights.sum(dtype=float)
-            rows = np.random.default_rng(seed).choice(len(weights), len(weights), p=chances / chances.sum(dtype=float))
-            inputs, targets = inputs[rows], targets[rows]
-    if classes and targets.ndim == 1 and classifies(estimator):
-        values, first, counts = np.unique(targets, return_index=True, return_counts=True)
-        if len(values) == 1:  # most classifiers refuse a single class
-            return values.item()
-        if (counts == 1).any():  # and the stratified splits inside some refuse a class that is seen once
-            rows = np.concatenate([np.arange(len(targets)), first[counts == 1]])
-            inputs, targets, extra = (
-                inputs[rows],
-                targets[rows],
-                {key: value[rows] for key, value in extra.items()},
-            )
-    estimator.fit(inputs, np.array(targets), **extra)
-    return getattr(estimator, "best_estimator_", estimator)
+            blocks.append(2 * soft - 1 if part.binary else soft)
+    return np.hstack(blocks)
 
 
-@_interruptible()
-def _update(estimator: Any, inputs: Any, targets: np.ndarray, weights: np.ndarray, choices: Any) -> Any:
-    extra = {} if choices is None else {"classes": choices}
-    if (weights != 1).any():
-        extra["sample_weight"] = weights / weights.mean()
-    estimator.partial_fit(inputs, np.array(targets), **extra)
-    return estimator
+def _by_entry(actions: Actions, probabilities: np.ndarray) -> list[np.ndarray]:
+    """For each entry of a discrete action, a probability for each row and choice."""
+    entries = []
+    for part, block in zip(actions.parts, actions.split_scores(probabilities)):
+        entries += [np.column_stack([1 - on, on]) for on in block.T] if part.binary else part.groups(block)
+    return entries
+
+
+def _relative_error(policy: Policy, examples: Examples) -> float:
+    """The policy's loss on some of the labels, as a share of that of answering with the label of another row."""
+    sample = examples.sample(_JUDGED_ROWS)
+    actions = policy.actions
+    labels = actions.pack(examples.actions(sample))
+    guessing = actions.losses(np.random.default_rng(0).permutation(labels), labels).mean()
+    return actions.losses(policy.act(examples.observations(sample)), labels).mean() / guessing if guessing else 0.0
