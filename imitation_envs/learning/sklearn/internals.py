@@ -74,7 +74,9 @@ def _contents(root: object) -> Iterator[tuple[object, str, int]]:
             own = vars(value).get("n_features_in_", 0)
             given = min(own, features) if trusts_holder else own
             is_ensemble = isinstance(value, _FORESTS + _GRADIENT_BOOSTING)  # their trees take its input unchecked
-            waiting += [(part, name, given, is_ensemble and name == "estimators_") for name, part in vars(value).items()]
+            waiting += [
+                (part, name, given, is_ensemble and name == "estimators_") for name, part in vars(value).items()
+            ]
 
 
 def _items(value: object) -> list[object]:

@@ -139,7 +139,8 @@ class SklearnLearner(Learner):
     def _targets(self, examples: Examples, first: int = 0) -> list[Target]:
         """One for each estimator, over the labels from position `first` on."""
         actions = Actions(examples.action_space)
-        labels, probabilities = examples.actions(slice(first, None)), examples.probabilities(slice(first, None))
+        labels = examples.actions(slice(first, None))
+        probabilities = examples.probabilities(slice(first, None)) if hasattr(examples, "probabilities") else None
         if regresses(self.estimator):
             values = _regression_targets(actions, labels, probabilities)
         else:
