@@ -14,7 +14,7 @@ from gymnasium import spaces
 from imitation_envs import Dataset, Policy
 from imitation_envs.data.examples import Examples
 from imitation_envs.learning.composites import MixturePolicy, StepwisePolicy
-from imitation_envs.learning.learner import as_learner
+from imitation_envs.learning.kinds import as_learner
 from imitation_envs.spaces.nested import join, leaves, split
 from imitation_envs.wrappers import VectorDAggerWrapper
 from imitation_envs.wrappers.hooks import StepHook

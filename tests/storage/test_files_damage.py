@@ -128,7 +128,7 @@ def test_a_zip_that_claims_an_absurd_size(tmp_path):
         ("forest.policy", lambda m: m["content"]["policy"]["object"]["action_space"].update(n=10**10), "numbers"),
         ("dense.policy", lambda m: parts(m)["layers"].pop(), "layers do not lead"),
         ("dense.policy", lambda m: parts(m).update(layers=parts(m)["layers"] * 9999), "more arrays than it holds"),
-        ("mixture.policy", lambda m: parts(m)["members"].pop(), "mixture policy is damaged"),
+        ("mixture.policy", lambda m: parts(m)["members"].pop(), "mixture of 1 members"),
     ],
 )
 def test_a_manifest_that_does_not_add_up(name, change, reason, tmp_path):

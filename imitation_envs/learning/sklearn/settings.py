@@ -6,7 +6,7 @@ import inspect
 from imitation_envs.learning.sklearn.estimators import Estimator
 
 # These act only on the fit, or else the formula of each estimator that has them looks at them.
-_KNOWN = frozenset(
+_KNOWN_NAMES = (
     # any estimator
     "class_weight copy copy_X cv early_stopping max_iter n_iter_no_change n_jobs random_state scoring shuffle tol "
     "validation_fraction verbose warm_start "
@@ -27,8 +27,9 @@ _KNOWN = frozenset(
     # pipelines and their steps
     "clip estimator feature_range fill_value include_bias interaction_only iterated_power k keep_empty_features memory "
     "n_components n_iter percentile quantile_range score_func steps strategy svd_solver threshold unit_variance whiten "
-    "with_centering with_mean with_scaling with_std".split()
+    "with_centering with_mean with_scaling with_std"
 )
+_KNOWN = frozenset(_KNOWN_NAMES.split())
 
 
 class NoFormula(Exception):
