@@ -1,4 +1,4 @@
-"""How well a small network reads the OCR letters. It needs torch, which the `sb3` extra brings.
+"""How well a small network reads the OCR letters. It needs torch, from the `torch` extra.
 
 python benchmarks/handwriting.py [--folds 0 1 ...]
 """
@@ -15,8 +15,8 @@ from torch import nn
 from torch.nn import functional
 
 from imitation_envs import Policy, evaluate
+from imitation_envs.comparison.report import plus_minus
 from imitation_envs.data.examples import Examples
-from imitation_envs.experiments.report import plus_minus
 from imitation_envs.learning.learner import Learner
 from imitation_envs.wrappers import VectorDAggerWrapper
 

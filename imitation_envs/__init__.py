@@ -22,6 +22,8 @@ if TYPE_CHECKING:
     from imitation_envs import learning as learning
     from imitation_envs import theory as theory
     from imitation_envs import wrappers as wrappers
+    from imitation_envs.comparison.compare import compare as compare
+    from imitation_envs.comparison.result import Comparison as Comparison
     from imitation_envs.data.dataset import Dataset as Dataset
     from imitation_envs.envs.sb3 import make_vec_env as make_vec_env
     from imitation_envs.evaluation import evaluate as evaluate
@@ -34,9 +36,11 @@ __version__ = "0.2.0"
 __getattr__, __all__ = lazy_names(
     __name__,
     {
+        "Comparison": "comparison.result",
         "Dataset": "data.dataset",
         "Policy": "learning.policy",
         "Run": "learning.run",
+        "compare": "comparison.compare",
         "evaluate": "evaluation",
         "load_policy": "learning.policy_files",
         "make_vec_env": "envs.sb3",

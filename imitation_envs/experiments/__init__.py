@@ -1,8 +1,9 @@
-"""The experiments of `imitation-envs reproduce`. Each is a module with three functions:
+"""The experiments of `imitation-envs reproduce`. Each is a module with two functions:
 
-- `jobs(quick)`: a list of settings, each a flat dict of plain values. It raises if the experiment cannot run.
-- `run(**settings)`: one job's results, as a list of flat records. It depends on the settings alone.
-- `report(records, folder)`: draws the plots from all records, each joined with its settings, and returns tables.
+- `measure(quick, **running)`: its results, as flat records. It raises if the experiment cannot run.
+- `report(records, folder)`: draws the plots, and returns the tables.
+
+Each names its learners and the size of every round, so that its results do not move with the defaults of `learn`.
 """
 
 NAMES = ("kart", "platformer", "handwriting", "horizon", "queries", "teacher")

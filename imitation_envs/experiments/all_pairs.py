@@ -4,7 +4,6 @@ It fits the model of scikit-learn's `OneVsOneClassifier(LinearSVC(C=c))` on cent
 """
 
 import itertools
-from typing import Any
 
 import numpy as np
 
@@ -21,19 +20,20 @@ _MOST_PASSES = 10_000
 class AllPairsSVM(Learner):
     """For observations of bits and `Discrete` actions. Each pair minimises ½|w|² + c Σ max(0, 1 - y w·x)².
 
-    More labels than `a_round` share the weight of that many, so aggregating them does not weaken the regulariser.
+    More labels than `labels_per_round` share the weight of that many, so aggregating them does not weaken the regulariser.
     """
 
-    def __init__(self, c: float, a_round: int) -> None:
-        self.c, self.a_round = c, a_round
+    def __init__(self, c: float, labels_per_round: int) -> None:
+        self.c, self.labels_per_round = c, labels_per_round
 
     def fit(self, examples: Examples, seed: int) -> Policy:
+        """Equal rows are fitted once, with their repeats as a weight."""
         bits, labels = examples.observations(), examples.actions()
         keys = np.column_stack([labels.astype(np.uint8), np.packbits(bits, axis=1)])
         _, rows, repeats = np.unique(keys.view(f"S{keys.shape[1]}"), return_index=True, return_counts=True)
         classes, starts = np.unique(labels[rows], return_index=True)  # the keys have sorted the rows by label
         centre = bits[rows].mean(axis=0, dtype=np.float32)
-        inputs, costs = _inputs(bits[rows], centre), repeats * self.c * min(1.0, self.a_round / len(examples))
+        inputs, costs = _inputs(bits[rows], centre), repeats * self.c * min(1.0, self.labels_per_round / len(examples))
         members, rng = np.split(np.arange(len(rows)), starts[1:]), np.random.default_rng(seed)
         pairs = list(itertools.combinations(range(len(classes)), 2))
         weights = np.zeros((len(pairs), inputs.shape[1]), np.float32)
@@ -52,7 +52,7 @@ class _Vote(Policy):
         first, second = np.eye(len(classes), dtype=np.float32)[np.array(np.triu_indices(len(classes), 1))]
         self._sides = first - second
 
-    def act(self, observations: Any) -> np.ndarray:
+    def act(self, observations: np.ndarray) -> np.ndarray:
         margins = _inputs(observations, self.centre) @ self.weights.T
         sums = margins @ self._sides
         votes = np.copysign(1, margins, out=margins) @ self._sides

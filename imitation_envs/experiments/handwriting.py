@@ -1,16 +1,17 @@
 """The paper's handwriting experiment: ten folds of the OCR letters, read left to right by an all-pairs linear SVM."""
 
 from pathlib import Path
-from typing import Any
+from typing import Any, Unpack
 
 import gymnasium as gym
 import numpy as np
 
 from imitation_envs import algorithms, evaluate
+from imitation_envs.comparison.jobs import Running, run_jobs
+from imitation_envs.comparison.report import Record, Records, Table, column, curve, grouped, panels, plus_minus
 from imitation_envs.data.recorder import Step
 from imitation_envs.envs.handwriting.corpus import SPLITS
 from imitation_envs.experiments.all_pairs import AllPairsSVM
-from imitation_envs.experiments.report import Records, Table, curve, grouped, panels, plus_minus
 from imitation_envs.wrappers import VectorDAggerWrapper
 from imitation_envs.wrappers.hooks import StepHook
 from imitation_envs.wrappers.labeller import Labeller
@@ -28,7 +29,8 @@ _PAPER = {
 }
 
 
-def jobs(quick: bool, simulated: bool = False) -> list[dict[str, Any]]:
+def measure(quick: bool, simulated: bool = False, **running: Unpack[Running]) -> Records:
+    """A record for each round of each method and fold. `simulated` writers stand in for the OCR letters if asked."""
     if not simulated:
         try:
             gym.make(_OCR)
@@ -46,14 +48,15 @@ def jobs(quick: bool, simulated: bool = False) -> list[dict[str, Any]]:
         *({"method": method, "c": c} for c in stronger for method in ("Letters alone", "Cloning")),
         *({"method": "DAgger", "rounds": 2 if quick else 5, "c": c} for c in stronger),
     ]
-    return [
+    jobs = [
         {"env_id": _SIMULATED if simulated else _OCR, "fold": fold, "c": _C} | method
         for fold in range(1 if quick or simulated else 10)  # the simulated set has one test split
         for method in methods
     ]
+    return run_jobs(_run, jobs, **running)
 
 
-def run(env_id: str, fold: int, c: float, method: str, rounds: int = 1, alpha: float = 0) -> Records:
+def _run(env_id: str, fold: int, c: float, method: str, rounds: int = 1, alpha: float = 0) -> Records:
     """A record for each round: its policy's test accuracy, and whether the algorithm returns that policy."""
     data: dict[str, Any] = {"history": int(method != "Letters alone")} | ({"fold": fold} if env_id == _OCR else {})
     train, validation, test = (gym.make(env_id, split=split, **data) for split in SPLITS)
@@ -74,6 +77,7 @@ def run(env_id: str, fold: int, c: float, method: str, rounds: int = 1, alpha: f
     return [
         {
             "round": record["round"] + 1,
+            "beta": record["beta"],
             "labels": record["labels"],
             "validation": 100 * record["accuracy"],
             "test": 100 * evaluate(policy, test, episodes="all", seed=fold).metrics["accuracy"],
@@ -102,8 +106,8 @@ class _OnePass(StepHook):
 
 
 def report(records: Records, folder: Path) -> list[Table]:
-    for record in records:
-        record["name"] = record["method"] + (f", α = {record['alpha']:g}" if "alpha" in record else "")
+    """Each method's test accuracy and its gain over cloning, with the usual C and with the best on validation."""
+    records = [record | {"name": _name(record)} for record in records]
     real, folds = records[0]["env_id"] == _OCR, len(grouped(records, "fold"))
     data = f"OCR letters, {folds} of 10 folds" if real else "simulated writers"
     methods = grouped([record for record in records if record["c"] == _C], "name")
@@ -120,9 +124,13 @@ def report(records: Records, folder: Path) -> list[Table]:
             tuned.append([name, *_against(best, _best_on_validation(returned["Cloning"])), choices])
     header = ["method", "accuracy, %", "points above cloning"]
     return [
-        Table(f"Test accuracy with C = {_C:g}: {data}", header + ["paper"] * real, main),
+        Table(f"Test accuracy with C = {_C:g}: {data}", [*header, "paper"] if real else header, main),
         Table("With C chosen on validation", [*header, "C (folds that chose it)"], tuned),
     ]
+
+
+def _name(record: Record) -> str:
+    return f"{record['method']}, α = {record['alpha']:g}" if "alpha" in record else record["method"]
 
 
 def _best_on_validation(records: Records) -> Records:
@@ -131,7 +139,7 @@ def _best_on_validation(records: Records) -> Records:
 
 def _against(records: Records, clones: Records) -> list[str]:
     """The accuracy, and its gain fold by fold, whose interval leaves out how much the folds differ."""
-    ours, theirs = (np.array([record["test"] for record in side]) for side in (records, clones))
+    ours, theirs = column(records, "test"), column(clones, "test")
     return [plus_minus(ours), "-" if records == clones else plus_minus(ours - theirs)]
 
 

@@ -1,39 +1,73 @@
 """The paper's racing experiment: ridge regression steers from a 25 x 19 image, with a lap's labels a round."""
 
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Unpack
 
 import gymnasium as gym
 from sklearn.linear_model import Ridge
 
-from imitation_envs.experiments import rivals
-from imitation_envs.experiments.report import Records, Table, grouped, plus_minus
-from imitation_envs.wrappers import DAggerWrapper
+from imitation_envs.comparison.compare import compare
+from imitation_envs.comparison.jobs import Running
+from imitation_envs.comparison.report import Records, Table, column, grouped, plus_minus, span
+from imitation_envs.comparison.result import Comparison
+from imitation_envs.experiments.rivals import MAIN, METHODS, draw_curves
 
 _PAPER = {"Cloning": "never improves", "SMILe, α = 0.1": "about 2", "DAgger": "near 0 after 5 rounds, 0 after 15"}
+# The env's own start is so narrow that the expert's laps show no recoveries. The wide one shows what that does.
+_SPREADS = {"narrow": (0.25, 0.005), "wide": (1.0, 0.05)}
+_ON_BOTH = ("Cloning", "DAgger")
 
 
-def jobs(quick: bool) -> list[dict[str, Any]]:
-    if quick:
-        return rivals.jobs_for(rivals.MAIN, 1, rounds=4, validation_laps=1, test_laps=1)
-    return rivals.jobs_for(rivals.METHODS, 5, rounds=20, validation_laps=3, test_laps=10)
-
-
-def run(method: str, seed: int, rounds: int, validation_laps: int, test_laps: int) -> Records:
-    env = DAggerWrapper(gym.make("imitation_envs/KartRacing-v0", obs_type="pixels", obs_size=(19, 25)))
-    options = {"rounds": rounds, "steps_per_round": 1000, "eval_episodes": validation_laps, "seed": seed}
-    records = rivals.train_and_test(method, env, Ridge(), test_laps, **options)
-    return [record | {"falls_per_lap": record["falls"] / record["laps"]} for record in records]
+def measure(quick: bool, **running: Unpack[Running]) -> Records:
+    """Every method from the narrow start, and cloning and DAgger from the wide one too."""
+    methods = {"narrow": MAIN if quick else METHODS, "wide": {name: MAIN[name] for name in _ON_BOTH}}
+    camera = partial(gym.make, "imitation_envs/KartRacing-v0", obs_type="pixels", obs_size=(19, 25))
+    records = []
+    for start, spread in _SPREADS.items():
+        comparison = compare(
+            partial(camera, start_spread=spread),
+            learner=Ridge(),
+            algorithms=methods[start],
+            seeds=1 if quick else 5,
+            rounds=4 if quick else 20,
+            steps_per_round=1000,
+            eval_episodes=1 if quick else 3,
+            episodes=1 if quick else 10,
+            curves=False,  # they are drawn from the validation laps
+            **running,
+        )
+        for record in comparison.records:
+            records.append(record | {"start": start, "falls_per_lap": record["falls"] / record["laps"]})
+    return records
 
 
 def report(records: Records, folder: Path) -> list[Table]:
-    rivals.draw_curves(records, "falls_per_lap", "Falls per lap", (-0.3, None), folder / "kart-falls.png")
+    """Falls per lap for each method, and for each start."""
+    starts = grouped(records, "start")
+    draw_curves(starts["narrow"], "falls_per_lap", "Falls per lap", (-0.3, None), folder / "kart-falls.png")
     rows = []
-    for method, group in grouped(records, "method").items():
-        tested = plus_minus([one["returned_falls"] / one["returned_laps"] for one in rivals.last_rounds(group)])
-        fewest = f"{min(one['falls_per_lap'] for one in group):.1f}"
-        runs = grouped(group, "seed").values()
-        clean = [next((str(one["round"] + 1) for one in run if not one["falls"]), "-") for run in runs]
-        rows.append([method, tested, fewest, ", ".join(clean), _PAPER.get(method, "")])
-    header = ["method", "test", "fewest in any round", "rounds until no fall, by seed", "paper"]
-    return [Table("Falls per lap", header, rows)]
+    for method, group in grouped(starts["narrow"], "algorithm").items():
+        fewest = f"{column(group, 'falls_per_lap').min():.1f}"
+        first_clean = ", ".join(map(_first_clean_round, grouped(group, "seed").values()))
+        rows.append([method, *_tested(group), fewest, first_clean, _PAPER.get(method, "")])
+    by_start = [
+        [method, "{} m, {} rad".format(*_SPREADS[start]), *_tested(grouped(group, "algorithm")[method])]
+        for method in _ON_BOTH
+        for start, group in starts.items()
+    ]
+    header = ["method", "test", "range", "fewest in any round", "rounds until no fall, by seed", "paper"]
+    return [
+        Table("Falls per lap", header, rows),
+        Table("Falls per lap, by the spread of the start", ["method", "start", "test", "range"], by_start),
+    ]
+
+
+def _tested(records: Records) -> list[str]:
+    finals = Comparison(records).final_records()
+    falls_per_lap = column(finals, "final_falls") / column(finals, "final_laps")
+    return [plus_minus(falls_per_lap), span(falls_per_lap, 1)]
+
+
+def _first_clean_round(run: Records) -> str:
+    return next((str(record["round"] + 1) for record in run if record["falls"] == 0), "-")

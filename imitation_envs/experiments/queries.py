@@ -1,10 +1,11 @@
 """How many labels a query rule needs to reach plain DAgger's final score."""
 
+import itertools
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal, Unpack
 
 import gymnasium as gym
 import numpy as np
@@ -13,8 +14,9 @@ from sklearn.neural_network import MLPClassifier
 
 from imitation_envs import evaluate
 from imitation_envs.common.lazy import require
+from imitation_envs.comparison.jobs import Running, run_jobs
+from imitation_envs.comparison.report import Records, Table, column, curve, grouped, panels, plus_minus
 from imitation_envs.data.recorder import Step
-from imitation_envs.experiments.report import Records, Table, curve, grouped, panels, plus_minus
 from imitation_envs.wrappers import Novelty, Run, Uncertainty, VectorDAggerWrapper
 from imitation_envs.wrappers.queries import RateRule
 
@@ -24,8 +26,10 @@ _RESAMPLES = 2000  # of the seeds, for an interval
 
 
 class _AtRandom(RateRule):
-    def priority(self, step: Step, slots: np.ndarray) -> np.ndarray:
-        return np.zeros(len(slots))
+    """The control: it asks as often as the rules do, but has no preference."""
+
+    def priority(self, step: Step, env_indices: np.ndarray) -> np.ndarray:
+        return np.zeros(len(env_indices))
 
 
 _PLAIN, _SHORT = "DAgger", "DAgger, short rounds"  # the second refits as often, by labels, as the rules do
@@ -45,39 +49,73 @@ def _network(env: gym.Env) -> Any:
 
 @dataclass
 class _Task:
+    """An env with its learner, the sizes of its runs, and how they are scored."""
+
     id: str
     learner: Callable[[gym.Env], Any]
     num_envs: int
     steps: int  # a round
-    rounds: tuple[int, int]  # of plain DAgger, and of the others
+    plain_rounds: int  # of plain DAgger
+    other_rounds: int
     metric: str
     caption: str
-    episodes: Any  # of each test
+    episodes: int | Literal["all"]  # of each test
     sign: int = 1  # -1 if less is better
     settings: dict[str, Any] = field(default_factory=dict)
     test_settings: dict[str, Any] = field(default_factory=dict)
 
 
-_CAMERA, _UNSEEN = {"obs_type": "pixels", "obs_size": (19, 25)}, {"split": "test"}
 _TASKS = {
-    "Kart": _Task("KartRacing-v0", lambda env: Ridge(), 1, 1000, (10, 10), "falls", "Falls per lap", 10, -1, _CAMERA),
-    "Platformer": _Task("Platformer-v0", _ppo, 32, 5000, (20, 30), "progress", "Share of the level", 300),
-    # Eight rounds read the training set once. More would only pad plain DAgger's count with the same images.
-    "Handwriting": _Task("Handwriting-v0", _network, 64, 5000, (8, 20), "accuracy", "Accuracy", "all", 1, {}, _UNSEEN),
+    "Kart": _Task(
+        "KartRacing-v0",
+        learner=lambda env: Ridge(),
+        num_envs=1,
+        steps=1000,
+        plain_rounds=10,
+        other_rounds=10,
+        metric="falls",
+        caption="Falls per lap",
+        episodes=10,
+        sign=-1,
+        settings={"obs_type": "pixels", "obs_size": (19, 25)},
+    ),
+    "Platformer": _Task(
+        "Platformer-v0",
+        learner=_ppo,
+        num_envs=32,
+        steps=5000,
+        plain_rounds=20,
+        other_rounds=30,
+        metric="progress",
+        caption="Share of the level",
+        episodes=300,
+    ),
+    "Handwriting": _Task(
+        "Handwriting-v0",
+        learner=_network,
+        num_envs=64,
+        steps=5000,
+        plain_rounds=8,  # they read the training set once; more would only pad the count with the same images
+        other_rounds=20,
+        metric="accuracy",
+        caption="Accuracy",
+        episodes="all",
+        test_settings={"split": "test"},
+    ),
 }
 
 
-def jobs(quick: bool) -> list[dict[str, Any]]:
+def measure(quick: bool, **running: Unpack[Running]) -> Records:
+    """A record for each round of each task, method and seed, with the test score of its policy."""
     require("stable_baselines3", "sb3")
-    return [
-        {"task": name, "method": method, "seed": seed, "rounds": task.rounds[method != _PLAIN] // (5 if quick else 1)}
-        for seed in range(1 if quick else 5)
-        for name, task in _TASKS.items()
-        for method in _COLOURS
-    ]
+    jobs = []
+    for seed, task, method in itertools.product(range(1 if quick else 5), _TASKS, _COLOURS):
+        rounds = _TASKS[task].plain_rounds if method == _PLAIN else _TASKS[task].other_rounds
+        jobs.append({"task": task, "method": method, "seed": seed, "rounds": rounds // 5 if quick else rounds})
+    return run_jobs(_run, jobs, **running)
 
 
-def run(task: str, method: str, seed: int, rounds: int) -> Records:
+def _run(task: str, method: str, seed: int, rounds: int) -> Records:
     records: Records = []
     setup = _TASKS[task]
     env_id, few = f"imitation_envs/{setup.id}", round(_RATE * setup.steps)
@@ -101,7 +139,7 @@ def run(task: str, method: str, seed: int, rounds: int) -> Records:
 
 def _by_seed(records: Records, key: str) -> np.ndarray:
     """A row for each seed, and a column for each round."""
-    return np.array([[record[key] for record in run] for run in grouped(records, "seed").values()])
+    return np.array([column(run, key) for run in grouped(records, "seed").values()])
 
 
 def _needed(records: Records, plain: Records, sign: int, draws: np.ndarray, key: str = "labels") -> np.ndarray:
@@ -120,11 +158,16 @@ def _row(records: Records, plain: Records, sign: int) -> list[str]:
         return ["not reached", "", "", final]
     shares = labels / _needed(plain, plain, sign, draws)
     low, high = np.quantile(shares[1:], [0.025, 0.975], method="nearest")
-    bounds = f" ({low:.2f} to {'not reached' if high == math.inf else f'{high:.2f}'})" * bool(high - low >= 0.01)
-    return [f"{labels[0]:,.0f}", f"{shares[0]:.2f}{bounds}", f"{steps[0]:,.0f}", final]
+    share = f"{shares[0]:.2f}"
+    if high == math.inf:
+        share += f" ({low:.2f} to not reached)"
+    elif high - low >= 0.01:
+        share += f" ({low:.2f} to {high:.2f})"
+    return [f"{labels[0]:,.0f}", share, f"{steps[0]:,.0f}", final]
 
 
 def report(records: Records, folder: Path) -> list[Table]:
+    """For each task, the labels that each method needs to reach plain DAgger's final score."""
     figure, row = panels(len(_TASKS))
     header = ["method", "labels to reach it", "share of DAgger's", "env steps", "last score, at labels"]
     tables = []

@@ -3,7 +3,7 @@
 import functools
 import math
 from pathlib import Path
-from typing import Any
+from typing import Any, Unpack
 
 import gymnasium as gym
 import numpy as np
@@ -11,7 +11,8 @@ import numpy as np
 import imitation_envs
 from imitation_envs import algorithms, evaluate
 from imitation_envs.common.lazy import require
-from imitation_envs.experiments.report import Records, Table, curve, grouped, panels, plus_minus
+from imitation_envs.comparison.jobs import Running, run_jobs
+from imitation_envs.comparison.report import Records, Table, column, curve, grouped, panels, plus_minus
 from imitation_envs.experts import batched, make_expert
 from imitation_envs.wrappers import Run, VectorDAggerWrapper
 
@@ -43,22 +44,23 @@ _SEARCHED = {
 _DEFAULT_LABELS = {_CLONED: 4000, _SCRATCH: 0}
 
 
-def jobs(quick: bool) -> list[dict[str, Any]]:
+def measure(quick: bool, **running: Unpack[Running]) -> Records:
+    """A record for each round of imitation and each update of RL, with the returns to set it against."""
     require("stable_baselines3", "sb3")
-    found: list[dict[str, Any]] = []
+    jobs: Records = []
     for seed in range(1 if quick else 5):
         for task in _IDS:
-            job = {"task": task, "seed": seed}
-            found += [job | {"method": method, "rounds": 2 if quick else 10} for method in _IMITATORS]
+            job: dict[str, Any] = {"task": task, "seed": seed}
+            jobs += [job | {"method": method, "rounds": 2 if quick else 10} for method in _IMITATORS]
             job |= {"budget": 4000, "limit": 4000} if quick else {"budget": _BUDGETS[task], "limit": _LIMIT}
             for method in (_CLONED, _SCRATCH) if quick else (_CLONED, _BOLD, _SCRATCH):
-                found.append(job | {"method": method, "ppo": "searched"} | dict(zip(_KEYS, _SEARCHED[task, method])))
+                jobs.append(job | {"method": method, "ppo": "searched"} | dict(zip(_KEYS, _SEARCHED[task, method])))
             for method, labels in () if quick else _DEFAULT_LABELS.items():
-                found.append(job | {"method": method, "ppo": "defaults", "labels": labels})
-    return found
+                jobs.append(job | {"method": method, "ppo": "defaults", "labels": labels})
+    return run_jobs(_run, jobs, **running)
 
 
-def run(task: str, method: str, **settings: Any) -> Records:
+def _run(task: str, method: str, **settings: Any) -> Records:
     records = _imitate(task, method, **settings) if method in _IMITATORS else _reinforce(task, method, **settings)
     return [record | _references(task) for record in records]
 
@@ -70,6 +72,7 @@ def _score(policy: Any, task: str) -> float:
 
 @functools.cache
 def _references(task: str) -> dict[str, float]:
+    """The returns of random play, the teacher and the flawless oracle, and the bar for having passed the teacher."""
     env = gym.make(_IDS[task])
     env.action_space.seed(0)
     random = batched(lambda observations: [env.action_space.sample() for _ in observations])
@@ -89,7 +92,7 @@ def _imitate(task: str, method: str, seed: int, rounds: int) -> Records:
     records: Records = []
 
     def test(run: Run) -> None:
-        record = {key: run.history[-1][key] for key in ("round", "labels", "queries")}
+        record = {key: run.history[-1][key] for key in ("round", "beta", "labels", "queries")}
         records.append(record | {"latest": _score(run.last_policy, task), "score": _score(run.policy, task)})
 
     options: dict[str, Any] = _IMITATION[task] | {"rounds": rounds, "seed": seed, "callback": test, "progress": False}
@@ -145,6 +148,7 @@ def _reinforce(
 
 
 def report(records: Records, folder: Path) -> list[Table]:
+    """The reference returns, what roll-outs reach, and how soon RL passes the teacher."""
     imitation = [record for record in records if record["method"] in _IMITATORS]
     rl = [record for record in records if "ppo" in record]
     searched = [record for record in rl if record["ppo"] == "searched" and record["steps"] <= record["budget"]]
@@ -180,15 +184,27 @@ def _steps_to_pass(run: Records) -> int:
     return next((record["steps"] for record in run if record["score"] >= record["bar"]), run[0]["limit"])
 
 
+def _fall_below_clone(run: Records) -> float:
+    """On a scale where random play is 0 and the clone 1."""
+    above_random = column(run, "score") - column(run, "random")
+    return 1 - above_random.min() / above_random[0]
+
+
+def _score_at_budget(run: Records) -> float:
+    return [record["score"] for record in run if record["steps"] <= record["budget"]][-1]
+
+
 def _rl_rows(records: Records) -> list[list[str]]:
     rows, all_runs = [], _runs(records, "task", "ppo", "method")
     for (task, ppo, method), runs in sorted(all_runs.items(), key=lambda item: item[0][:2]):
-        steps, scratch = ([*map(_steps_to_pass, all_runs[task, ppo, one])] for one in (method, _SCRATCH))
-        scores = [[record["score"] - record["random"] for record in run] for run in runs]
-        fall = f"{max(1 - min(one) / one[0] for one in scores):.1%}" if method != _SCRATCH else ""
-        share = f"{np.mean(steps) / np.mean(scratch):.2f}" if method != _SCRATCH else ""
-        ends = [[record["score"] for record in run if record["steps"] <= record["budget"]][-1] for run in runs]
-        passed = sum(any(record["score"] >= record["bar"] for record in run) for run in runs)
+        steps = [_steps_to_pass(run) for run in runs]
+        fall = share = ""
+        if method != _SCRATCH:
+            steps_from_scratch = [_steps_to_pass(run) for run in all_runs[task, ppo, _SCRATCH]]
+            fall = f"{max(map(_fall_below_clone, runs)):.1%}"
+            share = f"{np.mean(steps) / np.mean(steps_from_scratch):.2f}"
+        ends = [_score_at_budget(run) for run in runs]
+        passed = sum(column(run, "score").max() >= run[0]["bar"] for run in runs)
         cells = [fall, plus_minus(ends, 0), f"{passed} of {len(runs)}", plus_minus(steps, 0), share]
         rows.append([task, ppo, method, *cells])
     return rows
