@@ -7,6 +7,7 @@ import hashlib
 import json
 import os
 import pkgutil
+import time
 import warnings
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -88,6 +89,7 @@ def _run(
     function: Callable[..., Records], index: int, job: Record, file: Path | None
 ) -> tuple[int, str, set[tuple[str, type[Warning]]]]:
     """Run one job and save its records. Gives the index back, with the records as JSON and any warnings."""
+    began = time.monotonic()
     with warnings.catch_warnings(record=True) as caught:
         try:
             text = json.dumps(function(**job), default=lambda value: value.tolist())
@@ -97,7 +99,8 @@ def _run(
     if file:
         with replacing(file) as stream:
             stream.write(text.encode())
-    gc.collect()  # a run's dataset is in a reference cycle, and several would pile up before Python looked
+    if time.monotonic() - began > 1:  # its dataset may be large, and is in a reference cycle
+        gc.collect()
     return index, text, {(str(warning.message), warning.category) for warning in caught}
 
 

@@ -65,7 +65,7 @@ class Comparison:
         tested = [record for record in self.records if f"test_{metric}" in record]
         figure, axes = pyplot.subplots(figsize=(7.5, 4), layout="constrained")
         runs = grouped(tested, "algorithm")
-        for title, group in runs.items():
+        for group in runs.values():
             curve(axes, group, "labels", f"test_{metric}", "", marker="o", markersize=4)
         expert = column(self.final_records(), f"expert_test_{metric}").mean()
         axes.axhline(expert, color="black", linestyle="--", linewidth=1)

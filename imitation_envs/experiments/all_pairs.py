@@ -20,7 +20,7 @@ _MOST_PASSES = 10_000
 class AllPairsSVM(Learner):
     """For observations of bits and `Discrete` actions. Each pair minimises ½|w|² + c Σ max(0, 1 - y w·x)².
 
-    More labels than `labels_per_round` share the weight of that many, so aggregating them does not weaken the regulariser.
+    More labels than `labels_per_round` share the weight of that many, so aggregating does not weaken the regulariser.
     """
 
     def __init__(self, c: float, labels_per_round: int) -> None:

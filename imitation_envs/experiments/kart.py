@@ -12,6 +12,7 @@ from imitation_envs.comparison.jobs import Running
 from imitation_envs.comparison.report import Records, Table, column, grouped, plus_minus, span
 from imitation_envs.comparison.result import Comparison
 from imitation_envs.experiments.rivals import MAIN, METHODS, draw_curves
+from imitation_envs.learning.sklearn.learner import SklearnLearner
 
 _PAPER = {"Cloning": "never improves", "SMILe, α = 0.1": "about 2", "DAgger": "near 0 after 5 rounds, 0 after 15"}
 # The env's own start is so narrow that the expert's laps show no recoveries. The wide one shows what that does.
@@ -27,7 +28,7 @@ def measure(quick: bool, **running: Unpack[Running]) -> Records:
     for start, spread in _SPREADS.items():
         comparison = compare(
             partial(camera, start_spread=spread),
-            learner=Ridge(),
+            learner=SklearnLearner(Ridge(), rescale=False),
             algorithms=methods[start],
             seeds=1 if quick else 5,
             rounds=4 if quick else 20,

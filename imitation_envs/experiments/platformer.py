@@ -12,6 +12,7 @@ from imitation_envs.comparison.jobs import Running
 from imitation_envs.comparison.report import Records, Table, column, grouped, plus_minus
 from imitation_envs.comparison.result import Comparison
 from imitation_envs.experiments.rivals import MAIN, METHODS, draw_curves
+from imitation_envs.learning.sklearn.learner import SklearnLearner
 
 _NUM_ENVS = 25  # levels that are played side by side; the oracle finishes each within a round
 _PAPER = {  # its distances, as shares of a level of 4,250
@@ -28,7 +29,7 @@ def measure(quick: bool, **running: Unpack[Running]) -> Records:
     """Every method's rounds, with its last and its returned policy tested on new levels."""
     return compare(
         partial(gym.make_vec, "imitation_envs/Platformer-v0", _NUM_ENVS, obs_type="grid"),
-        learner=SGDClassifier(alpha=1e-4),
+        learner=SklearnLearner(SGDClassifier(alpha=1e-4), rescale=False),
         algorithms=MAIN if quick else METHODS,
         seeds=1 if quick else 5,
         rounds=3 if quick else 20,

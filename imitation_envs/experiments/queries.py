@@ -17,6 +17,7 @@ from imitation_envs.common.lazy import require
 from imitation_envs.comparison.jobs import Running, run_jobs
 from imitation_envs.comparison.report import Records, Table, column, curve, grouped, panels, plus_minus
 from imitation_envs.data.recorder import Step
+from imitation_envs.learning.sklearn.learner import SklearnLearner
 from imitation_envs.wrappers import Novelty, Run, Uncertainty, VectorDAggerWrapper
 from imitation_envs.wrappers.queries import RateRule
 
@@ -68,7 +69,7 @@ class _Task:
 _TASKS = {
     "Kart": _Task(
         "KartRacing-v0",
-        learner=lambda env: Ridge(),
+        learner=lambda env: SklearnLearner(Ridge(), rescale=False),
         num_envs=1,
         steps=1000,
         plain_rounds=10,
