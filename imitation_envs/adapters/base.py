@@ -1,223 +1,283 @@
-"""Any kind of env as a batch of slots, so that labelling and evaluating are each written once."""
+"""Any kind of env as a NumPy batch of sub-envs, so that labelling and evaluating are each written once."""
 
 import contextlib
+import copy
 import functools
+import json
+import warnings
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
-import gymnasium as gym
 import numpy as np
-from gymnasium.vector import AutoresetMode
+from gymnasium import spaces
 
-from imitation_envs.adapters.subenvs import in_each, is_game, layers
+from imitation_envs.adapters import normalizers
+from imitation_envs.adapters.game_states import can_restore, game_states, restore_games
+from imitation_envs.adapters.masks import MaskReader
+from imitation_envs.adapters.metadata import read_metadata
+from imitation_envs.adapters.views import FunctionView, KeyView, View, ViewArgument
 from imitation_envs.spaces.actions import Actions
-from imitation_envs.spaces.nested import Batcher, split
+from imitation_envs.spaces.nested import Batcher, join, leaves, put, split, take
+from imitation_envs.spaces.tensors import TensorMaker, is_tensor
+from imitation_envs.spaces.types import Batch, Flags
 
-_CHECKS = (gym.wrappers.OrderEnforcing, gym.wrappers.PassiveEnvChecker, gym.wrappers.TimeLimit)
-_REWARD_SCALERS = (gym.wrappers.NormalizeReward, gym.wrappers.vector.NormalizeReward)
-
-
-def _facts(env: Any) -> dict[str, Any]:
-    """What an env says of itself in its metadata, with its time limit from wherever that is stated."""
-    stack = layers(env)
-    metadata = getattr(stack[-1], "metadata", {})
-    limits = [vars(layer).get(name) for layer in stack for name in ("_max_episode_steps", "max_episode_steps")]
-    facts = {name: metadata.get(name) for name in ("oracle", "metrics", "ratios", "episodes")}
-    facts["scales_rewards"] = any(isinstance(layer, _REWARD_SCALERS) for layer in stack)
-    return facts | {"max_steps": min(filter(None, [*limits, metadata.get("max_steps")]), default=None)}
-
-
-def _hold_reward_scale(hold: bool, env: Any) -> None:
-    for layer in layers(env):
-        if isinstance(layer, _REWARD_SCALERS):
-            before = vars(layer).setdefault("_imitation_envs_before", [])
-            before += [layer.update_running_mean] * hold
-            layer.update_running_mean = not hold and before.pop()
+type Seed = int | Sequence[int | None] | None
+type Options = dict[str, Any] | None
 
 
 class EnvAdapter(ABC):
-    """Steps an env and keeps track of it. Its arrays are replaced, never written to, so they may be kept."""
+    """Steps an env and keeps track of it. Its arrays are replaced, never written to, so they may be kept.
 
-    obs: Any = None  # the raw observations that the next actions are chosen from
-    live: np.ndarray  # the slots whose next action will be played; the others wait for a reset
-    # The latest step:
+    Attributes:
+        obs: the learner's view of the observations that the next actions are chosen from; None before a reset.
+        observation_space, batcher: those of the learner's view.
+        expert_space, expert_batcher: those of the expert's view, `expert_obs`.
+        raw_space: the space of one sub-env's whole observation, `raw_obs`.
+        views: `learner_obs` and `expert_obs`, as they were given.
+        live: the sub-envs whose next action will be played. The others wait for a reset.
+        rng: for mixing and for mixtures. It is never the env's own generator.
+        reward, terminated, truncated: those of the latest step.
+        ended: which episodes the latest step ended; None if it ended none.
+        next_obs: the learner's view of what the latest step led to, before any reset.
+    """
+
     reward: Any
     terminated: Any
     truncated: Any
-    ended: np.ndarray | None = None  # None when no episode ended
-    next_obs: Any  # the observations that it led to, before any reset
+    next_obs: Any
 
-    def __init__(self, env: Any, num_envs: int, observation_space: Any, action_space: Any) -> None:
+    def __init__(self, env: Any, num_envs: int, raw_space: spaces.Space, action_space: spaces.Space) -> None:
         self.env = env
         self.num_envs = num_envs
-        self.observation_space = observation_space
         self.action_space = action_space
         self.actions = Actions(action_space)
         self.action_shape = (num_envs, *self.actions.shape)
-        self.batcher = Batcher(observation_space)
+        # A VecNormalize that is put on later rewrites a Dict in place.
+        self.raw_space = copy.deepcopy(raw_space) if isinstance(raw_space, spaces.Dict) else raw_space
+        self.raw_batcher = self.batcher = self.expert_batcher = Batcher(self.raw_space)
+        self.observation_space = self.expert_space = self.raw_space
+        self.views: tuple[ViewArgument, ViewArgument] = (None, None)
+        self.has_views = False
         self.everyone, self.nobody = np.ones(num_envs, bool), np.zeros(num_envs, bool)
+        self.obs: Any = None
         self.live = self.nobody
-        self.rng = np.random.default_rng()  # for mixing and for mixtures: never the env's own
+        self.ended: Flags | None = None
+        self.rng = np.random.default_rng()
         self.clock = 0
         self.began = np.zeros(num_envs, int)
+        self._masks = MaskReader(env, self.actions, num_envs)
+        self._mask: Flags | None = None
+        self._is_stuck = False  # whether the mask leaves some sub-env no action
+        self._make_tensors: TensorMaker | None = None
+        self._is_plain = not self._masks.has_method  # no views, masks or tensors, so that a step may skip all that
+
+    @abstractmethod
+    def reset(self, seed: Seed = None, options: Options = None) -> Any:
+        """Reset, and return what the env returned, with the learner's view."""
+
+    @abstractmethod
+    def reset_each(self, seed: int | None, options: dict[str, np.ndarray] | None) -> Any:
+        """Reset every sub-env, with its own value of each option."""
+
+    @abstractmethod
+    def step(self, actions: np.ndarray) -> Any:
+        """Play packed actions, and return what the env returned, with the learner's view."""
+
+    @abstractmethod
+    def info(self, result: Any, env_index: int) -> dict[Any, Any]:
+        """One sub-env's whole info for the step that returned `result`. At an episode's end it is that episode's."""
+
+    def reset_ended(self) -> None:  # noqa: B027
+        """After a step, reset the sub-envs that have ended and that the env will not reset."""
 
     @property
     def steps(self) -> np.ndarray:
-        """How many steps each slot's episode has had."""
+        """How many steps each sub-env's episode has had."""
         return self.clock - self.began
+
+    @property
+    def raw_obs(self) -> Any:
+        """The whole observations that `obs` is a view of."""
+        return self._raw_obs if self.has_views else self.obs
+
+    @property
+    def expert_obs(self) -> Any:
+        """The expert's view of the same observations as `obs`."""
+        return self._expert_obs if self.has_views else self.obs
+
+    @property
+    def mask(self) -> Flags | None:
+        """The action mask for `obs`, or None if the env gives none. It allows all in a sub-env that is not live.
+
+        Raises:
+            ValueError: if it allows nothing, so that no action can be chosen.
+        """
+        if self._is_stuck:
+            env_index = self.actions.allows_any(self._mask).argmin()  # type: ignore[arg-type]
+            raise ValueError(
+                f"the action mask allows no action at step {self.steps[env_index]} of the episode in env "
+                f"{env_index}, although that episode has not ended"
+            )
+        return self._mask
 
     @functools.cached_property
     def metadata(self) -> dict[str, Any]:
         """The env's `oracle`, `metrics`, `ratios`, `episodes` and `max_steps`; None for what it does not state."""
-        return (in_each(self.env, _facts) or [_facts(self.env)])[0]
+        return read_metadata(self.env)
+
+    @property
+    def uses_tensors(self) -> bool:
+        """Whether the env's arrays are not NumPy's. That is known from the first reset on."""
+        return self._make_tensors is not None
+
+    def to_env(self, values: Any) -> Any:
+        """NumPy values, in any dicts and tuples, as the env's own arrays: for a tensor env, copies on its device."""
+        return values if self._make_tensors is None else self._make_tensors(values)
+
+    def read_actions(self, actions: Any) -> np.ndarray:
+        """A packed copy of what a user passed to `step`."""
+        try:
+            return self.actions.read(actions, self.num_envs)
+        except TypeError, ValueError:
+            wanted = f"an action in {self.action_space}"
+            if self.num_envs > 1:
+                wanted += f" for each of {self.num_envs} envs"
+            raise ValueError(f"expected {wanted}, not {actions!r}") from None
+
+    def use_views(self, learner_obs: ViewArgument, expert_obs: ViewArgument) -> None:
+        """Let each side see only a part or a function of the observations. Call it before the first reset."""
+        if learner_obs is not None or expert_obs is not None:
+            views = self._make_view("learner_obs", learner_obs), self._make_view("expert_obs", expert_obs)
+            self._set_views((learner_obs, expert_obs), *views)
+
+    def copy_views(self, other: EnvAdapter) -> None:
+        """Use the views of an adapter whose env has the same observations."""
+        if other.has_views:
+            self._set_views(other.views, other._learner_view, other._expert_view)
+
+    def show(self, raw: Batch) -> None:
+        """Make these the present observations, as if the env had returned them."""
+        self.obs = raw
+        if self.has_views:
+            self._raw_obs = raw
+            self.obs = self._learner_view(raw, self.to_env)
+            self._expert_obs = self._expert_view(raw, self.to_env)
 
     @abstractmethod
-    def reset(self, seed: Any = None, options: dict[str, Any] | None = None) -> Any:
-        """Reset, and return what the env returned."""
-
-    @abstractmethod
-    def step(self, actions: np.ndarray) -> Any:
-        """Step, and return what the env returned."""
-
-    @abstractmethod
-    def info(self, result: Any, slot: int) -> dict[str, Any]:
-        """One slot's info for the step that returned `result`."""
-
-    def reset_ended(self) -> None:  # noqa: B027
-        """After a step, reset the slots that have ended and that the env will not reset."""
+    def twin(self, num_envs: int) -> EnvAdapter | None:
+        """A separate native batch with the same views and the very same episodes, if the env is one of our games."""
 
     @contextlib.contextmanager
     def frozen(self) -> Iterator[None]:
         """Keep any running normaliser as it is meanwhile, so that returns can be compared."""
-
-        def hold(on: bool) -> None:
-            _hold_reward_scale(on, self.env)
-            if self.metadata["scales_rewards"]:
-                in_each(self.env, functools.partial(_hold_reward_scale, on))
-
-        hold(True)
-        try:
+        with normalizers.steady_rewards(self.env, in_sub_envs=self.metadata["scales_rewards"]):
             yield
-        finally:
-            hold(False)
 
-    def twin(self, num_envs: int) -> EnvAdapter | None:
-        """A separate native batch that plays the very same episodes, where the env is one of our games."""
-        *wrappers, base = (layer for layer in layers(self.env) if type(layer).__name__ != "GameVecEnv")
-        if is_game(base) and all(type(layer) in _CHECKS for layer in wrappers):
-            twin = VectorAdapter(base.batched(num_envs))
-            twin.metadata = self.metadata
-            return twin
-        return None
+    def freeze_normalizers(self, seed: int | None = None) -> None:
+        """Stop every `NormalizeObservation` for good, with a warning, since stored observations must not go stale."""
+        if normalizers.freeze(self.env):
+            warnings.warn(
+                "NormalizeObservation has been frozen, or stored observations would go stale. The policy "
+                "needs these same statistics wherever it plays",
+                stacklevel=5,
+            )
 
-    def _begin(self, where: np.ndarray, seed: Any) -> None:
+    def normalizer_state(self) -> dict[str, np.ndarray]:
+        """The statistics of every `NormalizeObservation`, in sub-envs too. It is empty if there is none."""
+        return normalizers.save(self.env)
+
+    def load_normalizer_state(self, state: dict[str, np.ndarray]) -> None:
+        """Take over, frozen, the `normalizer_state` of an env of any kind and width."""
+        if state:
+            normalizers.load(self.env, state, self.num_envs)
+
+    @functools.cached_property
+    def restores_exactly(self) -> bool:
+        """Whether `load_state_dict` makes the env go on exactly as it would have. Only our games allow that."""
+        return can_restore(self.env)
+
+    def state_dict(self) -> dict[str, np.ndarray]:
+        """Where the env stands between two steps. It is empty before a reset, and unless `restores_exactly`."""
+        if not self.restores_exactly or self.obs is None:
+            return {}
+        state = {"env": game_states(self.env), "live": self.live, "steps": self.steps}
+        state["rng"] = np.frombuffer(json.dumps(self.rng.bit_generator.state).encode(), np.uint8)
+        for number, part in enumerate(split(self.raw_space, self.raw_obs)):
+            state[f"obs{number}"] = part
+        return state
+
+    def load_state_dict(self, state: dict[str, np.ndarray]) -> None:
+        """Go back to a `state_dict` that is not empty. Other keys are ignored."""
+        self.reset(0)
+        self.live, self.began = np.array(state["live"]), self.clock - state["steps"]
+        restore_games(self.env, state["env"], self.steps, self.live)
+        parts = [np.array(state[f"obs{number}"]) for number in range(len(leaves(self.raw_space)))]
+        self.show(join(self.raw_space, parts))
+        self.rng.bit_generator.state = json.loads(state["rng"].tobytes())
+
+    def _make_view(self, name: str, argument: ViewArgument) -> View:
+        if argument is None:
+            return View(self.raw_space)
+        if not callable(argument):
+            return KeyView(name, argument, self.raw_space)
+        with contextlib.suppress(Exception):
+            return FunctionView(argument, self.raw_space, self.to_env, real=None)
+        # It may need tensors, a real observation, or an env that is under way.
+        self.reset()
+        real, self.obs, self.live = self.obs, None, self.nobody
+        try:
+            return FunctionView(argument, self.raw_space, self.to_env, real)
+        except Exception as error:
+            raise ValueError(f"{name} fails on the env's first observation: {error!r}") from error
+
+    def _set_views(self, arguments: tuple[ViewArgument, ViewArgument], learner: View, expert: View) -> None:
+        self.views, self.has_views, self._is_plain = arguments, True, False
+        self._learner_view, self._expert_view = learner, expert
+        self._raw_obs = self._expert_obs = None
+        self.observation_space, self.batcher = learner.space, Batcher(learner.space)
+        self.expert_space, self.expert_batcher = expert.space, Batcher(expert.space)
+
+    def _notice_tensors(self, observations: Any) -> None:
+        """Learn from a reset's observations which kind of array the env uses."""
+        tensors = [part for part in self.raw_batcher.split(observations) if is_tensor(part)]
+        if tensors:
+            self._make_tensors, self._is_plain = TensorMaker(tensors[0]), False
+
+    def _set_mask(self, mask: Flags | None) -> None:
+        if mask is not None:
+            mask = mask | ~self.live[:, None]
+            self._is_plain = False
+        self._mask = mask
+        self._is_stuck = mask is not None and not self.actions.allows_any(mask).all()
+
+    def _begin(self, where: Flags, seed: Seed) -> None:
+        """Account for sub-envs that were reset."""
         self.live = self.live | where
         self.began = np.where(where, self.clock, self.began)
-        if seeds := [int(one) for one in np.ravel(seed) if one is not None]:
+        seeds = [int(one) for one in np.ravel(np.array(seed)) if one is not None]
+        if seeds:
             self.rng = np.random.default_rng(np.random.SeedSequence(seeds, spawn_key=(1,)))
 
-    def _restarted(self, ended: np.ndarray, finals: list[Any]) -> None:
-        """Account for slots that the env reset within the step, given their last observations."""
-        self.next_obs = self.batcher.many(self.obs)
-        for slot, final in zip(np.flatnonzero(ended), finals):
-            for part, value in zip(split(self.observation_space, self.next_obs), split(self.observation_space, final)):
-                part[slot] = value
+    def _restarted(self, ended: Flags, final: Batch | None, previous: Batch) -> None:
+        """Account for sub-envs that the env reset within the step.
+
+        Args:
+            ended: which.
+            final: their last raw observations. If the env does not tell, those before the step stand in.
+            previous: `obs` before the step.
+        """
+        if final is None:
+            final = take(previous, ended)
+        elif self.has_views:
+            final = self._learner_view(final, self.to_env)
+        self.next_obs = take(self.obs, slice(None))
+        put(self.observation_space, self.next_obs, ended, final)
         self.began = np.where(ended, self.clock, self.began)
 
 
-class SingleAdapter(EnvAdapter):
-    def __init__(self, env: gym.Env) -> None:
-        super().__init__(env, 1, env.observation_space, env.action_space)
-        self._whole_number = isinstance(env.action_space, gym.spaces.Discrete)
-
-    def reset(self, seed: Any = None, options: dict[str, Any] | None = None) -> Any:
-        result = self.env.reset(seed=seed, options=options)
-        self.obs = self.batcher.one(result[0])
-        self.live, self.began = self.everyone, np.array([self.clock])
-        if seed is not None:
-            self._begin(self.everyone, seed)
-        return result
-
-    def step(self, actions: np.ndarray) -> Any:
-        return self.play(self.action_of(actions))
-
-    def action_of(self, actions: np.ndarray) -> Any:
-        """A batch of one as the env takes it. Some envs look a discrete action up, so that is a plain int."""
-        return actions.item() if self._whole_number else actions[0, ...].copy()
-
-    def play(self, action: Any) -> Any:
-        result = observation, self.reward, self.terminated, self.truncated, _ = self.env.step(action)
-        self.obs = self.next_obs = self.batcher.one(observation)
-        self.clock += 1
-        self.ended = None
-        if self.terminated or self.truncated:
-            self.ended, self.live = self.live, self.nobody
-        return result
-
-    def info(self, result: Any, slot: int) -> dict[str, Any]:
-        return result[4]
-
-    def reset_ended(self) -> None:
-        if self.ended is not None:
-            self.reset()
-
-
-class VectorAdapter(EnvAdapter):
-    def __init__(self, env: gym.vector.VectorEnv) -> None:
-        super().__init__(env, env.num_envs, env.single_observation_space, env.single_action_space)
-        if any(isinstance(layer, gym.wrappers.vector.DictInfoToList) for layer in layers(env)):
-            raise TypeError(
-                "infos must be a dict: put DictInfoToList outside the DAgger wrapper, and evaluate without it"
-            )
-        stated = getattr(env.unwrapped, "autoreset_mode", None) or env.metadata.get("autoreset_mode")
-        self._mode = AutoresetMode(stated or AutoresetMode.NEXT_STEP)
-
-    def reset(self, seed: Any = None, options: dict[str, Any] | None = None) -> Any:
-        where = self.resets(options)
-        base = self.env.unwrapped
-        if self._mode is AutoresetMode.NEXT_STEP and vars(base).get("shared_memory") is False:
-            # This kind of AsyncVectorEnv keeps a pending autoreset across a reset, and drops an action for it.
-            for _ in range(100):
-                if self.obs is not None and where.all() and not self.live.all():
-                    self.step(self.actions.blank(self.num_envs))
-        result = self.env.reset(seed=seed, options=options and dict(options))  # Gymnasium pops the mask
-        self.obs, self.ended = self.batcher.many(result[0]), None
-        self._begin(where, seed)
-        return result
-
-    def resets(self, options: dict[str, Any] | None) -> np.ndarray:
-        """The slots that a reset with these options starts anew."""
-        return np.array((options or {}).get("reset_mask", self.everyone))
-
-    def check_running(self) -> None:
-        if self._mode is AutoresetMode.DISABLED and not self.live.all():
-            raise gym.error.ResetNeeded(f"envs {np.flatnonzero(~self.live)} need a reset() before step()")
-
-    def step(self, actions: np.ndarray) -> Any:
-        result = observations, reward, terminated, truncated, info = self.env.step(actions.copy())
-        self.obs = self.next_obs = self.batcher.many(observations)
-        self.reward, self.terminated, self.truncated = np.array(reward), np.array(terminated), np.array(truncated)
-        self.clock += 1
-        ended = np.logical_or(terminated, truncated)
-        self.ended = ended if np.count_nonzero(ended) else None
-        if self._mode is not AutoresetMode.SAME_STEP:
-            self.began = np.where(self.live, self.began, self.clock)
-            self.live = ~ended
-        elif self.ended is not None:
-            self._restarted(ended, info["final_obs"][ended])
-        return result
-
-    def info(self, result: Any, slot: int) -> dict[str, Any]:
-        info = result[4]
-        if "final_info" in info and info["_final_info"][slot]:
-            info = info["final_info"]
-        return {
-            key: column[slot]
-            for key, column in info.items()
-            if isinstance(column, np.ndarray) and key[0] != "_" and info.get("_" + key, self.everyone)[slot]
-        }
-
-    def reset_ended(self) -> None:
-        if self._mode is AutoresetMode.DISABLED and self.ended is not None:
-            self.reset(options={"reset_mask": self.ended})
+def options_of_each(options: dict[str, np.ndarray] | None) -> list[dict[str, Any]]:
+    """Reset options that have a value for each sub-env, as a dict for each sub-env."""
+    options = options or {}
+    columns = [np.atleast_1d(values).tolist() for values in options.values()]
+    return [dict(zip(options, row)) for row in zip(*columns)]

@@ -1,26 +1,41 @@
-"""Telling what kind of env a user has passed."""
+"""Telling what kind of env a user has passed, and making its adapter."""
 
 import sys
-from typing import Any
+from typing import Literal
 
 import gymnasium as gym
 
-from imitation_envs.adapters.base import EnvAdapter, SingleAdapter, VectorAdapter
+from imitation_envs.adapters.base import EnvAdapter
+from imitation_envs.adapters.batched_env import BatchedEnvAdapter
+from imitation_envs.adapters.layers import AnyEnv, is_single, layers
+from imitation_envs.adapters.single import SingleAdapter
+from imitation_envs.adapters.vector import VectorAdapter
+from imitation_envs.adapters.views import ViewArgument
 
 
-def kind_of(env: Any) -> str | None:
-    """Which of the three env APIs this has: "single", "vector" or "sb3"."""
+def kind_of(env: object) -> Literal["single", "vector", "sb3"] | None:
+    """Which of the three env APIs this has, if any. A `gym.Env` that plays a batch counts as a vector env."""
+    if isinstance(env, gym.Env | gym.vector.VectorEnv):
+        return "single" if is_single(env) else "vector"
     sb3 = sys.modules.get("stable_baselines3.common.vec_env")  # whoever has a VecEnv has imported it
-    kinds = {"single": gym.Env, "vector": gym.vector.VectorEnv, "sb3": sb3.VecEnv if sb3 else ()}
-    return next((name for name, kind in kinds.items() if isinstance(env, kind)), None)
+    return "sb3" if sb3 and isinstance(env, sb3.VecEnv) else None
 
 
-def adapt_env(env: Any) -> EnvAdapter:
+def adapt_env(env: AnyEnv, learner_obs: ViewArgument = None, expert_obs: ViewArgument = None) -> EnvAdapter:
+    """The adapter for an env of any kind, with the views that the wrappers take under these names."""
+    adapter = _adapter_class(env)(env)
+    adapter.use_views(learner_obs, expert_obs)
+    return adapter
+
+
+def _adapter_class(env: AnyEnv) -> type:
     kind = kind_of(env)
-    if kind is None:
-        raise TypeError(f"env must be a Gymnasium env, a Gymnasium vector env or an SB3 VecEnv, not {env!r}")
+    if kind == "single":
+        return SingleAdapter
+    if kind == "vector":
+        return BatchedEnvAdapter if isinstance(layers(env)[-1], gym.Env) else VectorAdapter
     if kind == "sb3":
         from imitation_envs.adapters.sb3 import SB3Adapter
 
-        return SB3Adapter(env)
-    return SingleAdapter(env) if kind == "single" else VectorAdapter(env)
+        return SB3Adapter
+    raise TypeError(f"env must be a Gymnasium env, a Gymnasium vector env or an SB3 VecEnv, not {env!r}")

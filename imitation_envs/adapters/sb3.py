@@ -1,90 +1,124 @@
-"""An SB3 `VecEnv` as a `EnvAdapter`. It sees through `VecNormalize`, so that stored observations never go stale."""
+"""An SB3 `VecEnv` as an `EnvAdapter`."""
 
 import contextlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
-from stable_baselines3.common.vec_env import StackedObservations, VecEnv, VecFrameStack, unwrap_vec_normalize
+from stable_baselines3.common.vec_env import VecEnv, VecEnvWrapper, VecNormalize
 
-from imitation_envs.adapters.base import EnvAdapter
-from imitation_envs.adapters.subenvs import layers
-from imitation_envs.spaces.compatibility import layout
+from imitation_envs.adapters.base import EnvAdapter, Options, Seed, options_of_each
+from imitation_envs.adapters.layers import layers
+from imitation_envs.adapters.masks import INFO_KEY
+from imitation_envs.adapters.sb3_normalize import FINAL_KEY, RawObservations
+from imitation_envs.adapters.vector import twin_of
 from imitation_envs.spaces.nested import take
-from imitation_envs.spaces.normalizer import Normalizer
+from imitation_envs.spaces.types import Action, Flags
 
 
 class SB3Adapter(EnvAdapter):
-    vec_normalize: Any
+    """The `EnvAdapter` of a `VecEnv`. Under `VecNormalize`, its observations and rewards are the raw ones.
+
+    With `learner_obs`, `reset` and `step` also return a view of raw observations: the statistics do not fit it.
+
+    Attributes:
+        vec_normalize: the env's `VecNormalize`, or None.
+    """
 
     def __init__(self, env: VecEnv) -> None:
+        # As for SB3 itself, the first layer that is no wrapper is the end.
         stack = layers(env)
-        space: Any
-        self.vec_normalize = unwrap_vec_normalize(env)
-        self._scaled = self.vec_normalize is not None and self.vec_normalize.norm_obs
-        self._frames: Any = None
-        space = self.vec_normalize.venv.observation_space if self._scaled else env.observation_space
-        for layer in reversed(stack[: stack.index(self.vec_normalize)] if self._scaled else []):
-            if isinstance(layer, VecFrameStack) and self._frames is None:
-                self._frames = StackedObservations(env.num_envs, layer.stacked_obs.n_stack, space)
-                space = self._frames.stacked_observation_space
-            elif layout(layer.observation_space) != layout(layer.venv.observation_space):
-                raise ValueError(
-                    f"{type(layer).__name__} changes observations outside VecNormalize, so the raw ones are "
-                    "not known: put VecNormalize outside it"
-                )
-        super().__init__(env, env.num_envs, space, env.action_space)
+        depth = next(depth for depth, layer in enumerate(stack) if not isinstance(layer, VecEnvWrapper))
+        normalizers = [layer for layer in stack if isinstance(layer, VecNormalize)]
+        visible = [layer for layer in normalizers if layer in stack[:depth]]
+        scaler = next((layer for layer in reversed(visible) if layer.norm_obs), None)
+        self.vec_normalize = scaler or next(iter(visible), None)
+        self._innermost_normalizer = normalizers[-1] if normalizers else None
+        self._raw = RawObservations(env, scaler) if scaler else None
+        self._base = next(layer for layer in reversed(stack) if isinstance(layer, VecEnv))
+        super().__init__(env, env.num_envs, self._raw.space if self._raw else env.observation_space, env.action_space)
 
-    def reset(self, seed: Any = None, options: dict[str, Any] | None = None) -> Any:
+    def reset(self, seed: Seed = None, options: Options | list[dict[str, Any]] = None) -> Any:
         if seed is not None:
             self.env.seed(seed)
         if options:
-            values = {key: np.broadcast_to(value, self.num_envs).tolist() for key, value in options.items()}
-            self.env.set_options([dict(zip(values, each)) for each in zip(*values.values())])
-        result = raw = self.env.reset()
-        if self._scaled:
-            raw = self.vec_normalize.old_obs
-            raw = self._frames.reset(raw) if self._frames else raw
-        self.obs, self.ended = self.batcher.many(raw), None
+            self.env.set_options(options)
+        observations = self.env.reset()
+        self.show(self.raw_batcher.many(self._raw.after_reset() if self._raw else observations))
+        self.ended = None
         self._begin(self.everyone, seed)
-        return result
+        self._read_mask(self._base.reset_infos)
+        return observations if self.views[0] is None else take(self.obs, slice(None))
+
+    def reset_each(self, seed: int | None, options: dict[str, np.ndarray] | None) -> Any:
+        return self.reset(seed, options_of_each(options))
+
+    def actions_of(self, actions: np.ndarray) -> np.ndarray | list[Action]:
+        """A copy of a packed batch as a `VecEnv` takes it, which for a nested space is a list."""
+        if not self.actions.nested:
+            return actions.copy()
+        return [self.actions.one(actions, env_index) for env_index in range(self.num_envs)]
 
     def step(self, actions: np.ndarray) -> Any:
-        self.env.step_async(actions.copy())
+        self.env.step_async(self.actions_of(actions))
         return self.wait()
 
     def wait(self) -> Any:
         """Finish a step that `step_async` began."""
-        result = raw, reward, dones, infos = self.env.step_wait()
-        ended = np.array(dones, bool)
-        finals = [infos[slot]["terminal_observation"] for slot in np.flatnonzero(ended)]
-        if self._scaled:
-            raw = self.vec_normalize.old_obs
-            if self._frames:
-                raw, _ = self._frames.update(raw, ended, [{"terminal_observation": take(raw, 0)} for _ in infos])
-        self.obs = self.next_obs = self.batcher.many(raw)
-        self.reward = np.array(self.vec_normalize.old_reward if self.vec_normalize else reward)
-        self.truncated = ended & [info.get("TimeLimit.truncated", False) for info in infos]
-        self.terminated = ended & ~self.truncated
+        previous = self.obs
+        if self._raw is None:
+            result = raw, reward, dones, infos = self.env.step_wait()
+            finals = infos
+        else:
+            with self._raw.listening():
+                result = _, reward, dones, infos = self.env.step_wait()
+            raw, finals = self._raw.after_step(dones)
+        self.show(self.raw_batcher.many(raw))
+        self.next_obs = self.obs
+        self.reward = np.array(self._innermost_normalizer.old_reward if self._innermost_normalizer else reward)
         self.clock += 1
-        self.ended = ended if finals else None
-        if finals:
-            if normalizer := Normalizer.of(self.vec_normalize, self.observation_space):
-                finals = [take(normalizer(self.batcher.one(final), undo=True), 0) for final in finals]
-            self._restarted(ended, finals)
-        return result
+        ended = np.array(dones, bool)
+        self.terminated, self.truncated, self.ended = self.nobody, self.nobody, None
+        if np.count_nonzero(ended):
+            self._end_episodes(ended, infos, finals, previous)
+            infos = [new if done else old for old, new, done in zip(infos, self._base.reset_infos, dones)]
+        self._read_mask(infos)
+        return result if self.views[0] is None else self._as_returned(result)
 
-    def info(self, result: Any, slot: int) -> dict[str, Any]:
-        return {key: value for key, value in result[3][slot].items() if key != "TimeLimit.truncated"}
+    def _end_episodes(self, ended: Flags, infos: Sequence[dict], finals: Sequence[dict], previous: Any) -> None:
+        self.ended = ended
+        self.truncated = ended & [bool(info.get("TimeLimit.truncated")) for info in infos]
+        self.terminated = ended & ~self.truncated
+        last = [finals[env_index].get(FINAL_KEY) for env_index in np.flatnonzero(ended)]
+        is_told = all(observation is not None for observation in last)
+        self._restarted(ended, self.raw_batcher.stack(last) if is_told else None, previous)
+
+    def _read_mask(self, infos: Sequence[dict[str, Any]]) -> None:
+        """Update the mask, given the info that came with each sub-env's present observation."""
+        if self._masks.has_method:
+            self._set_mask(self._masks.ask(self.live))
+        elif self._mask is not None or any([INFO_KEY in info for info in infos]):  # noqa: C419 (a list is quicker)
+            self._set_mask(self._masks.of_rows(enumerate(info.get(INFO_KEY) for info in infos)))
+
+    def _as_returned(self, result: Any) -> Any:
+        """A step's result in the learner's view."""
+        _, rewards, dones, infos = result
+        infos = list(infos)
+        for env_index in np.flatnonzero(dones):
+            infos[env_index] = infos[env_index] | {FINAL_KEY: self.batcher.row(self.next_obs, env_index)}
+        return take(self.obs, slice(None)), rewards, dones, infos
+
+    def info(self, result: Any, env_index: int) -> dict[Any, Any]:
+        return {key: value for key, value in result[3][env_index].items() if key != "TimeLimit.truncated"}
+
+    def twin(self, num_envs: int) -> EnvAdapter | None:
+        return twin_of(self, num_envs)
 
     @contextlib.contextmanager
     def frozen(self) -> Iterator[None]:
-        training = self.vec_normalize is not None and self.vec_normalize.training
-        try:
-            if training:
-                self.vec_normalize.training = False
-            with super().frozen():
-                yield
-        finally:
-            if training:
-                self.vec_normalize.training = True
+        with super().frozen(), contextlib.ExitStack() as undo:
+            for layer in layers(self.env):
+                if isinstance(layer, VecNormalize):
+                    undo.callback(setattr, layer, "training", layer.training)
+                    layer.training = False
+            yield

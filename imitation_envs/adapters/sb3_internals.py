@@ -1,5 +1,6 @@
 """The only module that touches Stable-Baselines3's private names. It does not import SB3."""
 
+import copy
 from typing import TYPE_CHECKING, Any
 
 from imitation_envs.spaces.types import Batch
@@ -71,3 +72,14 @@ def clear_pending_reset(env: VecEnv) -> None:
 def env_indices(env: VecEnv, indices: int | list[int] | None) -> list[int]:
     """The sub-envs that the `indices` argument of a `VecEnv`'s method names."""
     return list(env._get_indices(indices))
+
+
+def without_training_state(model: BaseAlgorithm) -> BaseAlgorithm:
+    """A shallow copy of a model that only predicts: it has no env, buffers or logger, and so can go to a worker."""
+    light = copy.copy(model)
+    for name in ("env", "replay_buffer", "rollout_buffer"):
+        if hasattr(light, name):
+            setattr(light, name, None)
+    vars(light).pop("_logger", None)
+    attach_vec_normalize(light, copy.copy(vec_normalize_of(model)))  # a copy leaves its env out
+    return light

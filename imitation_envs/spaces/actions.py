@@ -12,6 +12,7 @@ from imitation_envs.spaces.features import one_hot
 from imitation_envs.spaces.masks import FORBIDDEN, MaskLayout
 from imitation_envs.spaces.nested import join
 from imitation_envs.spaces.packing import split_columns
+from imitation_envs.spaces.tensors import to_numpy
 from imitation_envs.spaces.types import Action, Batch, Flags
 
 
@@ -96,6 +97,13 @@ class Actions(MaskLayout):
             return np.mean([part.losses(played, wanted) for part, played, wanted in pairs], axis=0)
         error = self.to_values(actions).astype(float) - self.to_values(labels)
         return (error**2).mean(1) if self.continuous else error.any(1).astype(float)
+
+    def read(self, given: Any, count: int) -> np.ndarray:
+        """A packed copy of `count` actions in any form. They are only cast: the env may judge their values."""
+        if not self.nested:
+            return np.array(to_numpy(given), self.dtype).reshape(count, *self.shape)
+        values = read_values(self, given, count, "it got")
+        return self._pack_parts(split_columns(values, [part.width for part in self.parts]))
 
     def check_one(self, answer: Any, who: str, clipping: Clipping | None = None) -> Action:
         """One answer, ready to be put into a packed batch.

@@ -10,16 +10,15 @@ from gymnasium import spaces
 from imitation_envs.spaces.clipping import Clipping
 from imitation_envs.spaces.nested import children, split
 from imitation_envs.spaces.packing import ActionLayout
+from imitation_envs.spaces.tensors import to_numpy
 
 _ROUNDING = 1e-4  # of a bound's size, or of 1 if that is larger
 
 
 def read_numbers(layout: ActionLayout, answer: Any, who: str) -> np.ndarray:
     """An answer as an array of numbers, of any shape."""
-    if hasattr(answer, "detach"):  # a tensor
-        answer = answer.detach().cpu()
     try:
-        array = np.asarray(answer)
+        array = np.asarray(to_numpy(answer))
     except ValueError:  # it is ragged
         raise _no_action(layout, answer, who) from None
     if array.dtype.kind not in "fiub":

@@ -8,6 +8,7 @@ import numpy as np
 
 from imitation_envs.spaces.nested import children, leaves
 from imitation_envs.spaces.packing import ActionLayout, split_columns
+from imitation_envs.spaces.tensors import to_numpy
 from imitation_envs.spaces.types import Batch, Flags
 
 FORBIDDEN = 1e35  # is taken from a forbidden choice's score. It is finite, so that a softmax gives no NaN
@@ -72,8 +73,8 @@ class MaskLayout(ActionLayout):
         if given is None:  # one leaf of a nested space may go without
             return np.ones((count, self.mask_width), bool)
         if isinstance(given, tuple) and len(given) == self.width:  # a mask for each entry of a MultiDiscrete
-            given = np.hstack([np.reshape(piece, (count, -1)) for piece in given])
-        flat = np.asarray(given).reshape(count, -1)
+            given = np.hstack([np.reshape(to_numpy(piece), (count, -1)) for piece in given])
+        flat = np.asarray(to_numpy(given)).reshape(count, -1)
         if self.binary and flat.shape[1] == self.width:  # Gymnasium's: 0 must be off, 1 must be on, 2 is free
             return np.stack([flat != 1, flat != 0], axis=2).reshape(count, -1)
         return flat.astype(bool)

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
+from imitation_envs.spaces.tensors import to_numpy
 from imitation_envs.spaces.types import Batch, Index, Observation
 
 ARRAY_SPACES = (spaces.Box, spaces.Discrete, spaces.MultiDiscrete, spaces.MultiBinary)
@@ -51,6 +52,12 @@ def join(space: spaces.Space, parts: Iterable[Any]) -> Any:
     return nested if isinstance(space, spaces.Dict) else tuple(nested.values())
 
 
+def put(space: spaces.Space, batch: Batch, index: Index, rows: Batch) -> None:
+    """Write over some rows of a batch."""
+    for part, values in zip(split(space, batch), split(space, rows)):
+        part[index] = values
+
+
 def take(batch: Batch, index: Index | int) -> Any:
     """A copy of some rows, or of one row, of a batch."""
     if isinstance(batch, np.ndarray):
@@ -75,7 +82,7 @@ def is_image(leaf: spaces.Space) -> bool:
 
 
 class Batcher:
-    """Copies what an env or a user gives into a batch in the space's dtypes, and checks its shape."""
+    """Copies what an env or a user gives, tensors too, into a NumPy batch of the right dtypes and shapes."""
 
     def __init__(self, space: spaces.Space) -> None:
         self.space = space
@@ -92,7 +99,7 @@ class Batcher:
     def one(self, observation: Observation) -> Batch:
         """One observation as a batch of one."""
         if self._shape is not None:
-            array = np.array(observation, self._dtype)
+            array = np.array(observation if type(observation) is np.ndarray else to_numpy(observation), self._dtype)
             if array.shape == self._shape:
                 return array[None]
         return self._convert(observation, lambda array: array[None])
@@ -100,14 +107,14 @@ class Batcher:
     def many(self, observations: Observation) -> Batch:
         """A copy of a batch."""
         if self._shape is not None:
-            array = np.array(observations, self._dtype)
+            array = np.array(to_numpy(observations), self._dtype)
             if array.ndim and array.shape[1:] == self._shape:
                 return array
         return self._convert(observations, lambda array: array)
 
     def stack(self, observations: Iterable[Observation]) -> Batch:
         """Single observations as one batch."""
-        rows = map(self._split, observations)
+        rows = map(self.split, observations)
         return self.many(join(self.space, zip(*rows)))
 
     def row(self, batch: Any, index: int) -> Observation:
@@ -121,9 +128,10 @@ class Batcher:
 
     def is_one(self, value: Observation) -> bool:
         """Whether this is one observation, and no batch."""
-        return np.ndim(self._split(value)[0]) <= len(self._leaves[0].shape)
+        return np.ndim(self.split(value)[0]) <= len(self._leaves[0].shape)
 
-    def _split(self, value: Observation) -> list[Any]:
+    def split(self, value: Observation) -> list[Any]:
+        """The arrays inside what should be an observation or a batch."""
         try:
             return split(self.space, value)
         except KeyError, IndexError, TypeError:
@@ -131,8 +139,8 @@ class Batcher:
 
     def _convert(self, value: Observation, to_batch: Callable[[np.ndarray], np.ndarray]) -> Batch:
         parts = []
-        for part, leaf in zip(self._split(value), self._leaves):
-            array = to_batch(np.array(part, leaf.dtype))
+        for part, leaf in zip(self.split(value), self._leaves):
+            array = to_batch(np.array(to_numpy(part), leaf.dtype))
             if array.ndim == 0 or array.shape[1:] != leaf.shape:
                 raise ValueError(f"observations of shape {np.shape(part)} do not fit {self.space}")
             parts.append(array)

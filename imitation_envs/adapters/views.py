@@ -1,0 +1,99 @@
+"""What the learner or the expert sees of an observation: `learner_obs=` and `expert_obs=`."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+
+from imitation_envs.spaces.inference import example_observations, infer_space
+from imitation_envs.spaces.nested import Batcher, children, count, take
+from imitation_envs.spaces.types import Batch
+
+type ViewArgument = str | int | Sequence[str | int] | Callable[[Any], Any] | None
+"""A key, a list of keys, a function of one observation, `batched(function)`, or None for all of it."""
+
+type ToEnv = Callable[[Any], Any]
+
+
+@dataclass(frozen=True)
+class batched:
+    """Mark a function that takes a batch of observations, and returns an action, or a view, for each."""
+
+    function: Callable[[Any], Any]
+
+    def __call__(self, observations: Any) -> Any:
+        return self.function(observations)
+
+
+class View:
+    """Call it with a batch of raw observations to get a batch in `space`. This base class shows everything."""
+
+    def __init__(self, space: spaces.Space) -> None:
+        self.space = space
+
+    def __call__(self, raw: Any, to_env: ToEnv) -> Batch:
+        return raw
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> View:
+        """It has no state, and its function may hold a large model."""
+        return self
+
+
+class KeyView(View):
+    """One part of a `Dict` or a `Tuple`, a smaller one of several parts, or some entries of a `Box`."""
+
+    def __init__(self, name: str, keys: Any, raw_space: Any) -> None:
+        self._several = isinstance(keys, list | tuple | range | np.ndarray)
+        self._keys = list(keys) if self._several else [keys]
+        if raw_space.shape is None:
+            parts = dict(children(raw_space))
+        else:
+            parts = dict.fromkeys(range(raw_space.shape[0] if isinstance(raw_space, spaces.Box) else 0))
+        if not self._keys or not all(isinstance(key, str | int | np.integer) and key in parts for key in self._keys):
+            known = f"its keys are {list(parts)}" if raw_space.shape is None else f"it is {raw_space}"
+            raise ValueError(
+                f"{name} must be a key of the observation, a list of keys or a function, not {keys!r}: {known}"
+            )
+        if isinstance(raw_space, spaces.Box):
+            space: Any = spaces.Box(raw_space.low[self._keys], raw_space.high[self._keys], dtype=raw_space.dtype.type)
+        elif not self._several:
+            space = parts[keys]
+        elif isinstance(raw_space, spaces.Dict):
+            space = spaces.Dict([(key, parts[key]) for key in self._keys])
+        else:
+            space = spaces.Tuple([parts[key] for key in self._keys])
+        super().__init__(space)
+
+    def __call__(self, raw: Any, to_env: ToEnv) -> Batch:
+        if isinstance(raw, np.ndarray):
+            return raw.take(self._keys, axis=1)
+        if not self._several:
+            return raw[self._keys[0]]
+        parts = {key: raw[key] for key in self._keys}
+        return parts if isinstance(raw, dict) else tuple(raw[key] for key in self._keys)
+
+
+class FunctionView(View):
+    """A user's function. It gets copies, as the env's own kind of array. Its space is found by trying it out."""
+
+    def __init__(self, function: Callable[[Any], Any], raw_space: spaces.Space, to_env: ToEnv, real: Any) -> None:
+        self._function = function
+        self._raw_batcher = Batcher(raw_space)
+        examples, exhaustive = example_observations(raw_space) if real is None else (real, False)
+        with np.errstate(all="ignore"):  # made-up observations may be impossible ones
+            outputs = self._outputs(examples, to_env)
+        is_batch = isinstance(function, batched)
+        super().__init__(infer_space(outputs, is_batch, raw_space, examples, exhaustive))
+        self._batcher = Batcher(self.space)
+
+    def __call__(self, raw: Any, to_env: ToEnv) -> Batch:
+        outputs = self._outputs(raw, to_env)
+        return self._batcher.many(outputs) if isinstance(self._function, batched) else self._batcher.stack(outputs)
+
+    def _outputs(self, raw: Batch, to_env: ToEnv) -> Any:
+        if isinstance(self._function, batched):
+            return self._function(to_env(take(raw, slice(None))))
+        rows = range(count(self._raw_batcher.space, raw))
+        return [self._function(to_env(self._raw_batcher.row(raw, index))) for index in rows]
