@@ -6,6 +6,7 @@ from collections.abc import Callable
 import numpy as np
 from sklearn import (
     decomposition,
+    discriminant_analysis,
     feature_selection,
     impute,
     linear_model,
@@ -73,7 +74,10 @@ def _outputs(estimator: Estimator) -> Stages:
 
 def _pipeline(pipeline: Pipeline) -> Stages:
     stages: Stages = []
-    for step in steps_of(pipeline):
+    steps = steps_of(pipeline)
+    for step in steps:
+        if step is not steps[-1] and hasattr(step, "predict"):  # its formula is for that, and not for `transform`
+            raise NoFormula(f"{type(step).__name__} as a transformer")
         for stage in _outputs(step):
             if stage[0] == "layers" and stages and stages[-1][0] == "standardize":  # the first layer can do both
                 _, centre, spread = stages.pop()
@@ -187,6 +191,8 @@ _FORMULAS: dict[type, Callable[[Estimator], Stages]] = {
     multiclass.OneVsOneClassifier: _one_for_each,
     multiclass.OneVsRestClassifier: _one_for_each,
     multioutput.MultiOutputRegressor: _one_for_each,
+    discriminant_analysis.LinearDiscriminantAnalysis: _linear,
+    linear_model.RANSACRegressor: lambda one: _outputs(one.estimator_),
     **dict.fromkeys(LINEAR, _linear),
     **dict.fromkeys(NETWORKS, _network),
     **dict.fromkeys([neighbors.KNeighborsClassifier, neighbors.KNeighborsRegressor], _neighbours),

@@ -22,10 +22,9 @@ type Trials = tuple[Batch, Batch]
 
 def describe(policy: EstimatorPolicy) -> dict[str, object]:
     """The values to store: the estimators, their formulas, and some trials by which to judge either."""
-    models = [one for one in policy.estimators if not np.isscalar(one)]
-    has_stand_ins = any(isinstance(one, Formula) for one in models)
+    has_stand_ins = any(isinstance(one, Formula) for one in policy.models)
     trials = None
-    if has_stand_ins or all(type(one).__module__.startswith("sklearn.") for one in models):
+    if has_stand_ins or all(type(one).__module__.startswith("sklearn.") for one in policy.models):
         # An estimator may refuse made-up observations, which must not stop it being saved.
         with contextlib.suppress(Exception), warnings.catch_warnings(action="ignore"):
             observations = trial_observations(policy.observation_space)

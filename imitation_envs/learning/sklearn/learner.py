@@ -6,6 +6,7 @@ import warnings
 import numpy as np
 from gymnasium import Space
 from sklearn.base import BaseEstimator, clone
+from sklearn.multioutput import MultiOutputClassifier
 from sklearn.neural_network import MLPClassifier, MLPRegressor
 from sklearn.utils import get_tags
 
@@ -18,6 +19,7 @@ from imitation_envs.learning.sklearn.fitting import Target, fit_estimator, updat
 from imitation_envs.learning.sklearn.formulas import Formula
 from imitation_envs.learning.sklearn.inputs import feature_matrix, wants_sparse
 from imitation_envs.learning.sklearn.policy import EstimatorPolicy, entries_of
+from imitation_envs.learning.sklearn.settings import changed_settings
 from imitation_envs.spaces.actions import Actions
 from imitation_envs.spaces.features import Features
 from imitation_envs.spaces.types import Batch
@@ -129,7 +131,8 @@ class SklearnLearner(Learner):
         return policy
 
     def _blank(self, seed: int) -> Estimator:
-        estimator = clone(self.estimator, safe=False)
+        is_one_for_each = isinstance(self.estimator, MultiOutputClassifier)  # which is what we make of any classifier
+        estimator = clone(self.estimator.estimator if is_one_for_each else self.estimator, safe=False)
         if isinstance(estimator, BaseEstimator):
             settings = estimator.get_params()
             unseeded = [name for name, value in settings.items() if name.endswith("random_state") and value is None]
@@ -145,7 +148,7 @@ class SklearnLearner(Learner):
             values = _regression_targets(actions, labels, probabilities)
         else:
             values = actions.to_values(labels)
-        if values.shape[1] > 1 and self._fits_jointly(actions):
+        if self._fits_jointly(actions, values.shape[1]):
             return [Target(values)]
         if regresses(self.estimator) or actions.in_box.any():
             return [Target(column) for column in values.T]
@@ -153,11 +156,16 @@ class SklearnLearner(Learner):
         entries = zip(values.T, entries_of(actions), by_entry)
         return [Target(column, entry.choices, shares) for column, entry, shares in entries]
 
-    def _fits_jointly(self, actions: Actions) -> bool:
+    def _fits_jointly(self, actions: Actions, outputs: int) -> bool:
+        """Whether one estimator gets all the outputs, as a matrix."""
         model = final_step(self.estimator)
         if regresses(self.estimator):
-            return isinstance(model, MLPRegressor) or get_tags(self.estimator).target_tags.multi_output
-        return actions.binary and isinstance(model, MLPClassifier) and not self.online
+            if not get_tags(model).target_tags.single_output:
+                return True
+            has_categories = "categorical_features" in changed_settings(model)  # which trees split for one output only
+            takes_many = isinstance(model, MLPRegressor) or get_tags(self.estimator).target_tags.multi_output
+            return outputs > 1 and takes_many and not has_categories
+        return outputs > 1 and actions.binary and isinstance(model, MLPClassifier) and not self.online
 
 
 def _regression_targets(actions: Actions, labels: Batch, probabilities: np.ndarray | None) -> np.ndarray:

@@ -63,6 +63,11 @@ class EstimatorPolicy(Policy):
         self._predicts_scores = scored or self.actions.continuous
         self._formula_rows = 0.0  # the most for which the formula is used
 
+    @property
+    def models(self) -> list[Estimator]:
+        """Those of `estimators` that are no constants."""
+        return [one for one in self.estimators if not np.isscalar(one)]
+
     def act(self, observations: Batch) -> Batch:
         """The estimators' predictions, as actions in the space."""
         features = self._features(observations)
@@ -107,6 +112,15 @@ class EstimatorPolicy(Policy):
         names = formulas.stage_names(score_formula)
         if "neighbours" not in names:  # of which scikit-learn picks others when some are equally near
             self._formula_rows = _FEW_ROWS if names & {"trees", "kernel", "powers"} else np.inf
+
+    def why_no_formula(self) -> str:
+        """The cause, for an error, if `formulas` is None."""
+        try:
+            for model in self.models:
+                stages_of(model)
+        except NoFormula as error:
+            return f"there is no formula for {error}"
+        return f"its formula was not found to agree with the predictions of {self.models[0]!r}"
 
     def _inputs(self, features: np.ndarray) -> Matrix:
         return scipy.sparse.csr_matrix(features) if self.sparse else features

@@ -13,7 +13,7 @@ _KNOWN_NAMES = (
     # linear models
     "C Cs alpha alpha_1 alpha_2 alpha_per_target alphas average dual eps epsilon eta0 fit_intercept gcv_mode "
     "intercept_scaling l1_ratio l1_ratios lambda_1 lambda_2 learning_rate link loss multi_class n_nonzero_coefs "
-    "penalty positive power power_t precompute quantile refit selection solver store_cv_results "
+    "penalty positive power power_t precompute priors quantile refit selection shrinkage solver store_cv_results "
     "use_legacy_attributes "
     # networks
     "activation batch_size beta_1 beta_2 hidden_layer_sizes learning_rate_init max_fun momentum nesterovs_momentum "
