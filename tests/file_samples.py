@@ -22,6 +22,7 @@ from toys import Draws
 
 STATE, IMAGE = spaces.Box(-2, 2, (4,)), spaces.Box(0, 255, (36, 40, 3), np.uint8)
 MIXED = spaces.Dict({"camera": IMAGE, "gear": spaces.Discrete(3), "state": STATE})
+GRADES = spaces.Box(0, 4, (4,))
 CHOICE, TORQUES = spaces.Discrete(3), spaces.Box(-2, 2, (2,))
 
 
@@ -41,6 +42,11 @@ def fit(learner, observation_space=STATE, action_space=CHOICE, rows=60):
         labels = numbers[:, : action_space.n].argmax(1) + action_space.start
     else:
         labels = np.tanh(numbers[:, :2]) if isinstance(action_space, spaces.Box) else numbers[:, :2] > 0
+    return fit_to(learner, observation_space, action_space, observations, labels)
+
+
+def fit_to(learner, observation_space, action_space, observations, labels):
+    """A policy for these labels."""
     dataset = Dataset(observation_space, action_space)
     dataset._add_labels(observations, labels)
     with warnings.catch_warnings(action="ignore"):  # that so few steps do not converge
@@ -81,6 +87,50 @@ def estimators():
         "svr": (svm.SVR(kernel="sigmoid"), TORQUES),
         "one-vs-one": (multiclass.OneVsOneClassifier(svm.LinearSVC()), CHOICE),
         "one-vs-rest": (multiclass.OneVsRestClassifier(logistic), CHOICE),
+    }
+
+
+def graded(rows, seed):
+    """Observations in `GRADES`: a whole number from 0 to 3, and three numbers from 0 to 1."""
+    rng = np.random.default_rng(seed)
+    return np.column_stack([rng.integers(4, size=rows), rng.random((rows, 3))]).astype(np.float32)
+
+
+def labels_for(action_space, observations):
+    """Labels for what `graded` gives. A Discrete gets every second choice only, and a second button is never on."""
+    odd = observations[:, 0] % 2
+    if isinstance(action_space, spaces.Discrete):
+        return action_space.start + 2 * ((observations[:, 1:].argmax(1) + (observations[:, 0] == 1)) % 3)
+    if isinstance(action_space, spaces.Box):
+        return (1 + observations[:, 1:3] * (1 + odd[:, None]) / 2)[:, : action_space.shape[0]]
+    return np.column_stack([observations[:, 1] > 0.5, np.zeros(len(odd))]).astype(np.int8)
+
+
+def more_estimators():
+    """Further settings that have a formula, for `labels_for`. By name, each with its action space."""
+    from sklearn import decomposition, ensemble, linear_model, multiclass, multioutput, preprocessing, svm, tree
+    from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
+    from sklearn.feature_selection import SelectKBest
+    from sklearn.pipeline import make_pipeline
+
+    gaps, buttons, torques = spaces.Discrete(5, start=-1), spaces.MultiBinary(2), spaces.Box(0, 3, (2,))
+    logistic, forest = linear_model.LogisticRegression(alpha=0.01), ensemble.ExtraTreesClassifier(3)
+    return {
+        "poisson": (linear_model.PoissonRegressor(alpha=0), torques),
+        "poisson-boosting": (ensemble.HistGradientBoostingRegressor("poisson", max_iter=3), torques),
+        "huber-boosting": (ensemble.GradientBoostingRegressor(loss="huber", n_estimators=3), torques),
+        "bagging": (ensemble.BaggingClassifier(n_estimators=3, max_features=3), gaps),
+        "adaboost": (ensemble.AdaBoostClassifier(tree.DecisionTreeClassifier(max_depth=2), n_estimators=4), gaps),
+        "pairs": (svm.SVC(decision_function_shape="ovo"), gaps),
+        "ties-broken": (svm.SVC(kernel="linear", break_ties=True), gaps),
+        "discriminant": (LinearDiscriminantAnalysis(), gaps),
+        "one-vs-rest-kernels": (multiclass.OneVsRestClassifier(svm.SVC()), gaps),
+        "one-output": (multioutput.MultiOutputRegressor(svm.SVR()), spaces.Box(0, 3, (1,))),
+        "each-button": (multioutput.MultiOutputClassifier(logistic), buttons),
+        "forest-buttons": (forest, buttons),
+        "scaled-tree": (make_pipeline(preprocessing.StandardScaler(), tree.DecisionTreeClassifier()), gaps),
+        "clipped": (make_pipeline(preprocessing.MinMaxScaler(clip=True), SelectKBest(k=3), forest), gaps),
+        "whitened": (make_pipeline(preprocessing.RobustScaler(), decomposition.PCA(whiten=True), logistic), gaps),
     }
 
 

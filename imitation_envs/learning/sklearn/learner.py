@@ -25,7 +25,6 @@ from imitation_envs.spaces.features import Features
 from imitation_envs.spaces.types import Batch
 
 _CHECKED_ROWS = 32  # on which a formula must agree with `predict`
-_JUDGED_ROWS = 1000  # on which a fit's error is measured
 
 
 class SklearnLearner(Learner):
@@ -35,7 +34,7 @@ class SklearnLearner(Learner):
         estimator: a classifier, a regressor, a pipeline, a search, or anything with `fit` and `predict`. It stays
             unfitted. A `random_state` that is unset follows the run's seed.
         online: update the last estimator on each round's new labels, with `partial_fit`.
-        rescale: if the estimator fails on its own labels and does far better with each input in standard units, use
+        rescale: if the estimator fails on its own labels and does clearly better with each input in standard units, use
             that fit. It is never done for a pipeline, online, or if you have set a penalty such as `alpha` or `C`.
     """
 
@@ -110,15 +109,15 @@ class SklearnLearner(Learner):
         continuous = Features(examples.observation_space).continuous
         if not continuous.any() or len(examples) < self._next_advice:
             return policy
-        error = _relative_error(policy, examples)
-        scaler = rescaling.scaler_for(self.estimator, inputs, continuous) if error > rescaling.FAILING else None
+        error = rescaling.relative_error(policy, examples)
+        scaler = rescaling.scaler_for(self.estimator, inputs, continuous) if error > rescaling.LEAST_GAIN else None
         if scaler is None:
             return policy
         with warnings.catch_warnings(action="ignore"):  # the first fit has given any that matter
             fitted = self._fit_all(examples, scaler.transform(inputs), seed)
         rescaled = self._policy(examples, [rescaling.behind(scaler, one) for one in fitted], sparse=False)
-        rescaled_error = _relative_error(rescaled, examples)
-        is_better = rescaled_error < rescaling.CLEARLY_BETTER * error
+        rescaled_error = rescaling.relative_error(rescaled, examples)
+        is_better = rescaling.is_clearly_better(rescaled_error, than=error)
         if not rescaling.is_tied_to_units(self.estimator):
             return rescaled if is_better else policy
         self._next_advice = np.inf if is_better else 2 * len(examples)
@@ -188,12 +187,3 @@ def _by_entry(actions: Actions, probabilities: np.ndarray) -> list[np.ndarray]:
     for part, block in zip(actions.parts, actions.split_scores(probabilities)):
         entries += [np.column_stack([1 - on, on]) for on in block.T] if part.binary else part.groups(block)
     return entries
-
-
-def _relative_error(policy: Policy, examples: Examples) -> float:
-    """The policy's loss on some of the labels, as a share of that of answering with the label of another row."""
-    sample = examples.sample(_JUDGED_ROWS)
-    actions = policy.actions
-    labels = actions.pack(examples.actions(sample))
-    guessing = actions.losses(np.random.default_rng(0).permutation(labels), labels).mean()
-    return actions.losses(policy.act(examples.observations(sample)), labels).mean() / guessing if guessing else 0.0

@@ -4,14 +4,16 @@ import numpy as np
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
+from imitation_envs.data.examples import Examples
+from imitation_envs.learning.policy import Policy
 from imitation_envs.learning.sklearn.estimator_formulas import LINEAR, NETWORKS
 from imitation_envs.learning.sklearn.estimators import Estimator, inner_model, is_search
 from imitation_envs.learning.sklearn.formulas import for_raw_inputs
 from imitation_envs.learning.sklearn.settings import changed_settings
 
-FAILING = 0.1  # an error above this share of that of guessing is worth a try in standard units
-CLEARLY_BETTER = 0.5  # and that try is kept if its error is below this share of the first
-
+LEAST_GAIN = 0.1  # for which standard units are used, as a share of the error of guessing
+_LEAST_SHARE = 0.25  # of the first fit's error that they must remove too
+_JUDGED_ROWS = 1000  # on which an error is measured
 _SENSITIVE = ("linear_model", "svm", "neighbors", "neural_network", "kernel_ridge", "gaussian_process")
 _IN_INPUT_UNITS = ("alpha", "alphas", "C", "Cs", "gamma", "radius", "kernel_params", "metric_params")
 _USUAL_SPREADS = 0.5, 2  # of a column that standard units would hardly change
@@ -27,6 +29,20 @@ def is_tied_to_units(estimator: Estimator) -> bool:
     model = inner_model(estimator)
     has_own_kernel = not isinstance(getattr(model, "kernel", None), str | None)
     return is_search(estimator) or has_own_kernel or any(name in _IN_INPUT_UNITS for name in changed_settings(model))
+
+
+def relative_error(policy: Policy, examples: Examples) -> float:
+    """The policy's loss on some of the labels, as a share of that of guessing: of giving another row's label."""
+    sample, actions = examples.sample(_JUDGED_ROWS), policy.actions
+    labels = actions.pack(examples.actions(sample))
+    guessing = actions.losses(np.random.default_rng(0).permutation(labels), labels).mean()
+    loss = actions.losses(policy.act(examples.observations(sample)), labels).mean()
+    return loss / guessing if guessing else 0.0
+
+
+def is_clearly_better(error: float, than: float) -> bool:
+    """Whether one `relative_error` is so far below another that it is worth a change of units."""
+    return than - error > max(LEAST_GAIN, _LEAST_SHARE * than)
 
 
 def scaler_for(estimator: Estimator, inputs: np.ndarray, continuous: np.ndarray) -> StandardScaler | None:
