@@ -5,29 +5,31 @@ import pickle
 from typing import Any
 
 from imitation_envs.adapters.kinds import kind_of
-from imitation_envs.adapters.subenvs import layers
-from imitation_envs.common import pickling
+from imitation_envs.adapters.layers import AnyEnv, layers
+from imitation_envs.common.pickling import Pickler
 
 
 class Detached:
-    """An expert, pickled with a gap wherever it refers to this env or to a wrapper round it."""
+    """A value, pickled with a gap wherever it refers to this env or to a wrapper round it."""
 
-    def __init__(self, expert: Any, env: Any) -> None:
-        base, gaps = layers(env)[-1], []
+    def __init__(self, value: object, env: AnyEnv, pickler_class: type[Pickler] = Pickler) -> None:
+        base = layers(env)[-1]
+        self.refers_to_env = False
 
-        class Writer(pickling.Pickler):
-            def persistent_id(self, value: Any) -> str | None:
-                if not (kind_of(value) and layers(value)[-1] is base):
-                    return None
-                gaps.append("base" if value is base else "wrapper")
-                return gaps[-1]
+        def gap_for(part: object) -> str | None:
+            if not kind_of(part) or layers(part)[-1] is not base:
+                return None
+            self.refers_to_env = True
+            return "base" if part is base else "wrapper"
 
-        Writer(file := io.BytesIO()).dump(expert)
-        self._pickled, self.refers_to_env = file.getvalue(), bool(gaps)
+        file = io.BytesIO()
+        pickler = pickler_class(file)
+        pickler.persistent_id = gap_for
+        pickler.dump(value)
+        self._pickled = file.getvalue()
 
-    def attached(self, env: Any) -> Any:
-        class Reader(pickle.Unpickler):
-            def persistent_load(self, gap: str) -> Any:
-                return layers(env)[-1] if gap == "base" else env
-
-        return Reader(io.BytesIO(self._pickled)).load()
+    def attached(self, env: AnyEnv) -> Any:
+        """A new copy of the value, with this env in the gaps."""
+        unpickler = pickle.Unpickler(io.BytesIO(self._pickled))
+        unpickler.persistent_load = {"base": layers(env)[-1], "wrapper": env}.get  # type: ignore[assignment]
+        return unpickler.load()

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from imitation_envs.envs.kart.game import Kart
 from imitation_envs.envs.kart.rules import HALF_WIDTH, MAX_TURN, bend, drive
 from imitation_envs.envs.kernel import kernel
 from imitation_envs.experts.base import Oracle
@@ -12,10 +13,11 @@ FORESIGHT = 40  # steps
 LONGEST_LOCK = 24
 
 
-class KartOracle(Oracle):
+class KartOracle(Oracle[Kart]):
     """Below full skill it turns the wheel too little and plans no way out, so it runs wide in tight bends."""
 
-    def label(self, game: Any, state: np.ndarray) -> np.ndarray:
+    def label(self, game: Kart, state: np.ndarray) -> np.ndarray:
+        """The steering for each row."""
         actions = np.empty((len(state), 1), np.float32)
         # The exponent puts skill 0.5 where the kart just runs off the tips of the star.
         _steer(state, 0.1 + 0.9 * self.skill**2.2, actions)

@@ -3,12 +3,13 @@
 import string
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
-from typing import Any
 
+import gymnasium as gym
 import numpy as np
 from gymnasium import spaces
 
 from imitation_envs.spaces.actions import Actions
+from imitation_envs.spaces.types import Action
 
 NO_KEY = "none"
 _NUMBERED = string.digits + string.ascii_lowercase
@@ -18,9 +19,14 @@ _FASTEST = 15  # steps a second that a person can follow
 
 @dataclass(frozen=True)
 class Keymap:
+    """The keys of one env, with a line of help and the steps a second at which it is played.
+
+    `choose` takes those of `keys` that are down, the latest last. It gives their action, or None if they mean none.
+    """
+
     help: str
     keys: Collection[str]
-    choose: Callable[[list[str]], Any]  # from those of `keys` that are down, latest last; None if that is no action
+    choose: Callable[[list[str]], Action | None]
     fps: float
     typed: bool = False  # one step for each press, however long it is held
 
@@ -30,11 +36,11 @@ class Keymap:
         return 60 if self.typed else self.fps
 
 
-def from_table(table: Mapping[str, Any], fps: float, help: str = "", typed: bool = False) -> Keymap:
-    """The longest combination that is down wins, and then the latest."""
+def from_table(table: Mapping[str, Action], fps: float, help: str = "", typed: bool = False) -> Keymap:
+    """A keymap from actions by key, such as "left+space". The longest combination down wins, and then the latest."""
     actions = {frozenset(name.split("+")) - {NO_KEY}: action for name, action in table.items()}
 
-    def choose(down: list[str]) -> Any:
+    def choose(down: list[str]) -> Action | None:
         pressed = [keys for keys in actions if keys <= set(down)]
         pressed.sort(key=lambda keys: (len(keys), sum(map(down.index, keys))))
         return actions[pressed[-1]] if pressed else None
@@ -55,14 +61,16 @@ def _from_entries(entries: dict[str, tuple[int, float]], rest: np.ndarray, fps: 
     return Keymap(help, entries, choose, fps)
 
 
-def pace_of(env: Any) -> float:
+def pace_of(env: gym.Env) -> float:
+    """The env's own steps a second, or as many as a person can follow."""
     return min(env.metadata.get("render_fps") or _FASTEST, _FASTEST)
 
 
-def default_keymap(env: Any) -> Keymap:
-    """For an unwrapped env."""
+def default_keymap(env: gym.Env) -> Keymap:
+    """The keys that suit an unwrapped env."""
     fps = pace_of(env)
-    match type(vars(env).get("game")).__name__ if "oracle" in env.metadata else None:
+    game = vars(env).get("game") if "oracle" in env.metadata else None
+    match type(game).__name__:
         case "Kart":
             steering = {"left": [-1.0], "right": [1.0], "up": [0.0], NO_KEY: [0.0]}
             return from_table(steering, fps, "Left, Right: steer    Up: straight on")
@@ -77,12 +85,13 @@ def default_keymap(env: Any) -> Keymap:
     return _any_env(env.action_space, fps)
 
 
-def _platformer(space: Any, fps: float) -> Keymap:
+def _platformer(space: gym.Space, fps: float) -> Keymap:
     from imitation_envs.envs.platformer.rules import DISCRETE_BITS
 
-    def choose(down: list[str]) -> Any:
+    def choose(down: list[str]) -> Action:
         way = next((key for key in reversed(down) if key in ("left", "right")), None)
-        jump, run = "space" in down or "up" in down, way is not None and ("shift" in down or "x" in down)
+        jump = "space" in down or "up" in down
+        run = way is not None and ("shift" in down or "x" in down)
         buttons = np.array([way == "left", way == "right", jump, run], np.int8)
         return int((buttons == DISCRETE_BITS).all(1).argmax()) if isinstance(space, spaces.Discrete) else buttons
 
@@ -90,21 +99,24 @@ def _platformer(space: Any, fps: float) -> Keymap:
     return Keymap(help, ("left", "right", "space", "up", "shift", "x", "down"), choose, fps)
 
 
-def _any_env(space: Any, fps: float) -> Keymap:
+def _any_env(space: gym.Space, fps: float) -> Keymap:
     actions = Actions(space)
-    low, high, rest = actions.low.tolist(), actions.high.tolist(), actions.blank(1)[0, ...]
+    low, high = actions.low.tolist(), actions.high.tolist()
+    rest = actions.blank(1)[0, ...]
     if isinstance(space, spaces.Discrete) and space.n <= len(_NUMBERED):
         middle = {"down": low[0] + 1, NO_KEY: low[0] + 1} if space.n == 3 else {}
         if space.n <= 3:
             return from_table({"left": low[0], "right": high[0]} | middle, fps)
         help = f"Keys 0 to {_NUMBERED[space.n - 1].upper()}: actions {low[0]} to {high[0]}"
         return from_table(dict(zip(_NUMBERED, range(low[0], high[0] + 1))), fps, help)
-    if actions.binary and actions.width <= len(_NUMBERED):
+    if isinstance(space, spaces.MultiBinary) and actions.width <= len(_NUMBERED):
         buttons = {key: (index, 1.0) for index, key in enumerate(_NUMBERED[: actions.width])}
         return _from_entries(buttons, rest, fps, f"Keys 0 to {_NUMBERED[actions.width - 1].upper()}: the buttons")
-    if actions.continuous and actions.width <= len(_AXES) and space.is_bounded():
-        axes = [pair.split() for pair in _AXES[: actions.width]]
-        ends = {key: (at, end) for at, pair in enumerate(axes) for key, end in zip(pair, (low[at], high[at]))}
-        help = "    ".join(f"{less.title()}, {more.title()}: action[{at}]" for at, (less, more) in enumerate(axes))
-        return _from_entries(ends | {"space": (0, rest.flat[0])}, rest, fps, help + "    Space: rest")
+    if isinstance(space, spaces.Box) and actions.width <= len(_AXES) and space.is_bounded():
+        ends, hints = {"space": (0, rest.flat[0])}, []
+        for entry, axis in enumerate(_AXES[: actions.width]):
+            less, more = axis.split()
+            ends |= {less: (entry, low[entry]), more: (entry, high[entry])}
+            hints.append(f"{less.title()}, {more.title()}: action[{entry}]")
+        return _from_entries(ends, rest, fps, "    ".join([*hints, "Space: rest"]))
     raise ValueError(f"there are no default keys for actions in {space}: bind your own, with keys= or --key")

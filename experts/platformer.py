@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from imitation_envs.envs.kernel import kernel
+from imitation_envs.envs.platformer.game import Platformer
 from imitation_envs.envs.platformer.rules import (
     BODY,
     DISCRETE_BUTTONS,
@@ -104,10 +105,11 @@ def _plan(state: np.ndarray, sight: float, bodies: np.ndarray, out: np.ndarray) 
         out[i] = _search(row, bodies, firsts)
 
 
-class PlatformerOracle(Oracle):
+class PlatformerOracle(Oracle[Platformer]):
     """Below `skill=1` it sees only enemies within `6 * skill` tiles, spiked ones at half that."""
 
-    def label(self, game: Any, state: np.ndarray) -> np.ndarray:
+    def label(self, game: Platformer, state: np.ndarray) -> np.ndarray:
+        """The first action of each row's best plan."""
         sight = 6 * self.skill if self.skill < 1 else math.inf
         choices = np.empty(len(state), np.int64)
         _plan(state, sight, np.empty(_MAX_STATES, BODY), choices)

@@ -1,18 +1,17 @@
 """The tightrope's oracle: it knows the true wind, and so never slips."""
 
-from typing import Any
-
 import numpy as np
 
 from imitation_envs.envs.kernel import kernel
-from imitation_envs.envs.tightrope.game import CLIMB, LEFT, RIGHT, STRONGEST, WEAKEST
+from imitation_envs.envs.tightrope.game import CLIMB, LEFT, RIGHT, STRONGEST, WEAKEST, Tightrope
 from imitation_envs.experts.base import Oracle
 
 
-class TightropeOracle(Oracle):
+class TightropeOracle(Oracle[Tightrope]):
     """Below full skill it favours the right: it leans right in the weakest `1 - skill` of the gusts from the left."""
 
-    def label(self, game: Any, state: np.ndarray) -> np.ndarray:
+    def label(self, game: Tightrope, state: np.ndarray) -> np.ndarray:
+        """Lean against the wind, or climb back after a fall."""
         actions = np.empty(len(state), np.int64)
         _choose(state, STRONGEST - (STRONGEST - WEAKEST) * self.skill, actions)
         return actions

@@ -1,84 +1,216 @@
-"""An expert of any kind, tied to an env and answering for a batch of its slots."""
+"""An expert of any kind, tied to an env and answering for a batch of its sub-envs."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 
 from imitation_envs.adapters.base import EnvAdapter
+from imitation_envs.experts.adapters.answers import check_answers
+from imitation_envs.experts.base import Answer, AnyExpert, named, with_probabilities
+from imitation_envs.learning.player import PolicyPlayer
+from imitation_envs.learning.policy import Inputs, Policy
+from imitation_envs.spaces.clipping import Clipping
 from imitation_envs.spaces.compatibility import check_spaces
 from imitation_envs.spaces.nested import take
+from imitation_envs.spaces.types import Batch, Flags, Index
 
 
 class ExpertAdapter(ABC):
+    """Asks one expert about the step that an env adapter stands at, and checks what it answers.
+
+    Args:
+        expert: the expert itself, with no `named` or `with_probabilities` round it.
+        adapter: the env.
+        as_policy: whether it stands in for a learner, as under `evaluate`. It then sees the learner's view, and
+            may choose what the mask forbids.
+
+    Attributes:
+        name: the name by which the user vouches for it, if any.
+        weights: the latest `label`'s weight for each sub-env, or None if all are 1.
+        probabilities: the latest `label`'s, laid out as scores, with NaN in rows that have none; or None.
+    """
+
     may_abstain = False  # whether None is an answer; otherwise it is more likely a missing `return`
     remembers = False  # whether its answers depend on earlier steps
+    reads_env = False  # whether it needs more than the observation
+    has_probabilities = False  # whether it is a model that can tell them
+    wants_probabilities = False
+    name: str | None = None
     on_answer: Callable[[], None] | None = None  # called after each answer that comes singly
-    who = "the expert answered"  # how an error about an answer begins
 
-    def __init__(self, expert: Any, adapter: EnvAdapter) -> None:
+    def __init__(self, expert: AnyExpert, adapter: EnvAdapter, as_policy: bool = False) -> None:
         self.expert = expert
         self.adapter = adapter
+        self.as_policy = as_policy
+        self.observation_space = adapter.observation_space if as_policy else adapter.expert_space
+        self.action_space = adapter.action_space
+        self.batcher = adapter.batcher if as_policy else adapter.expert_batcher
+        self.who = "the policy chose" if as_policy else "the expert answered"  # how an error about an answer begins
+        self.clipping = Clipping(self.who)
+        self.weights: np.ndarray | None = None
+        self.probabilities: np.ndarray | None = None
+
+    @property
+    def marked_expert(self) -> AnyExpert:
+        """The expert with its `named` and `with_probabilities`, to be adapted to another env."""
+        expert = with_probabilities(self.expert) if self.wants_probabilities else self.expert
+        return named(expert, self.name) if self.name else expert
+
+    @property
+    def needs_env(self) -> bool:
+        """Whether an observation alone is not enough for a label."""
+        return self.reads_env or self.remembers
+
+    @property
+    def clipped(self) -> int:
+        """How many of its answers lay beyond a `Box`'s bounds."""
+        return self.clipping.count
+
+    @property
+    def observations(self) -> Batch:
+        """What it sees of the present step."""
+        return self.adapter.obs if self.as_policy else self.adapter.expert_obs
+
+    def label(self, query_mask: Flags, labels: np.ndarray, answered: Flags) -> None:
+        """Answer for the sub-envs in `query_mask`, into the packed `labels`, and mark them in `answered`.
+
+        It writes in place so that answers which came before an error are not lost. An expert that `remembers`
+        needs this call on every step, even with nothing to answer.
+        """
+        self.weights = self.probabilities = None
+        self._label(query_mask, labels, answered)
 
     @abstractmethod
-    def label(self, ask: np.ndarray, labels: np.ndarray, answered: np.ndarray) -> None:
-        """Answer for the masked slots of the stepper's current step, into `labels`, and mark them in `answered`.
-
-        It writes in place so that answers which came before an error are not lost.
-        """
+    def _label(self, query_mask: Flags, labels: np.ndarray, answered: Flags) -> None: ...
 
     def observe(self, executed: np.ndarray) -> None:  # noqa: B027
-        """Hear the actions about to be played. It follows `label` on every step."""
+        """Hear the packed actions that are about to be played. It follows `label` on every step."""
 
-    def _keep(self, slot: int, answer: Any, labels: np.ndarray, answered: np.ndarray) -> None:
-        if answer is not None or not self.may_abstain:
-            labels[slot] = self.adapter.actions.check_one(answer, self.who)
-            answered[slot] = True
-            if self.on_answer:
-                self.on_answer()
+    def close(self) -> None:  # noqa: B027
+        """Withdraw any question that has not been put yet."""
+
+    def _keep_one(self, env_index: int, answer: object, labels: np.ndarray, answered: Flags) -> None:
+        if self.may_abstain and abstains(answer):
+            return
+        if self.adapter.mask is None and not isinstance(answer, Answer):  # the usual case, and the quickest
+            labels[env_index] = self.adapter.actions.check_one(answer, self.who, self.clipping)
+            answered[env_index] = True
+        else:
+            self._keep_many(np.array([env_index]), answer, labels, answered)
+        if self.on_answer:
+            self.on_answer()
+
+    def _keep_many(self, env_indices: np.ndarray, answers: object, labels: np.ndarray, answered: Flags) -> None:
+        actions, mask, count = self.adapter.actions, self.adapter.mask, len(env_indices)
+        if mask is None and not isinstance(answers, Answer):
+            labels[env_indices] = actions.check_many(answers, count, self.who, self.clipping)
+            answered[env_indices] = True
+        else:
+            checked = self._check(answers, count, None if mask is None else mask[env_indices], self.who)
+            self._store(env_indices, checked, labels, answered)
+
+    def _check(self, answers: object, count: int, mask: Flags | None, who: str) -> Answer:
+        return check_answers(self.adapter.actions, answers, count, None if self.as_policy else mask, who, self.clipping)
+
+    def _store(self, where: Index | int, checked: Answer, labels: np.ndarray, answered: Flags) -> None:
+        labels[where] = checked.action
+        if np.any(checked.weight != 1):
+            if self.weights is None:
+                self.weights = np.ones(len(labels), np.float32)
+            self.weights[where] = checked.weight
+        if checked.probabilities is not None:
+            if self.probabilities is None:
+                self.probabilities = np.full((len(labels), self.adapter.actions.score_width), np.nan, np.float32)
+            self.probabilities[where] = checked.probabilities
+        answered[where] = True
+
+
+def abstains(answer: object) -> bool:
+    """Whether an answer holds no action."""
+    return (answer.action if isinstance(answer, Answer) else answer) is None
+
+
+def take_answer(checked: Answer, rows: Index | int) -> Answer:
+    """Some rows, or one row, of a checked batch of answers."""
+    probabilities = None if checked.probabilities is None else checked.probabilities[rows]
+    return Answer(checked.action[rows], probabilities, np.asarray(checked.weight)[rows])
+
+
+class MissingExpert(ExpertAdapter):
+    """Stands where there is no expert, which is enough to learn from recordings."""
+
+    def _label(self, query_mask: Flags, labels: np.ndarray, answered: Flags) -> None:
+        if query_mask.any():
+            raise ValueError(
+                f"a label is needed, but {self.adapter.env} has no built-in oracle: pass expert=, such as a function "
+                "of one observation. To learn from recordings alone, use behavior_cloning(env, rounds=0)"
+            )
 
 
 class FunctionAdapter(ExpertAdapter):
-    def __init__(self, expert: Any, adapter: EnvAdapter) -> None:
-        super().__init__(expert, adapter)
-        self._function = expert
+    """A function of one observation."""
 
-    def label(self, ask: np.ndarray, labels: np.ndarray, answered: np.ndarray) -> None:
-        for slot, asked in enumerate(ask.tolist()):
+    def _label(self, query_mask: Flags, labels: np.ndarray, answered: Flags) -> None:
+        adapter = self.adapter
+        observations = adapter.obs if self.as_policy else adapter.expert_obs
+        for env_index, asked in enumerate(query_mask.tolist()):
             if asked:
-                self._keep(slot, self._function(self.adapter.batcher.row(self.adapter.obs, slot)), labels, answered)
+                observation = adapter.to_env(self.batcher.row(observations, env_index))
+                self._keep_one(env_index, self.expert(observation), labels, answered)
 
 
-class TableAdapter(FunctionAdapter):
-    def __init__(self, expert: Any, adapter: EnvAdapter) -> None:
-        super().__init__(expert, adapter)
-        self._function = expert.__getitem__
+class TableAdapter(ExpertAdapter):
+    """A mapping or an array, in which the observation is looked up."""
+
+    def _label(self, query_mask: Flags, labels: np.ndarray, answered: Flags) -> None:
+        for env_index in np.flatnonzero(query_mask).tolist():
+            answer = self.expert[self.batcher.row(self.observations, env_index)]
+            self._keep_one(env_index, answer, labels, answered)
 
 
 class BatchAdapter(ExpertAdapter):
-    def answer(self, slots: np.ndarray) -> Any:
-        return self.expert(take(self.adapter.obs, slots))
+    """An expert that answers for many sub-envs in one call."""
 
-    def label(self, ask: np.ndarray, labels: np.ndarray, answered: np.ndarray) -> None:
-        slots = ask.nonzero()[0]
-        if not len(slots):
+    def answer(self, env_indices: np.ndarray) -> object:
+        """The expert's unchecked answers for these sub-envs."""
+        return self.expert(self.adapter.to_env(take(self.observations, env_indices)))
+
+    def _label(self, query_mask: Flags, labels: np.ndarray, answered: Flags) -> None:
+        env_indices = query_mask.nonzero()[0]
+        if not len(env_indices):
+            if self.remembers:
+                self.answer(env_indices)
             return
-        answers = self.answer(slots)
-        if len(slots) == len(ask) == 1 and isinstance(answers, np.ndarray) and answers.shape[:1] == (1,):
-            self._keep(0, answers[0], labels, answered)
-        elif self.may_abstain and isinstance(answers, list) and len(answers) == len(slots):
-            for slot, answer in zip(slots.tolist(), answers):
-                self._keep(slot, answer, labels, answered)
+        answers = self.answer(env_indices)
+        if len(query_mask) == 1 and isinstance(answers, np.ndarray) and answers.shape[:1] == (1,):
+            self._keep_one(0, answers[0], labels, answered)  # checking one is quicker
+        elif isinstance(answers, list) and len(answers) == len(env_indices) and self._come_singly(answers):
+            for env_index, answer in zip(env_indices.tolist(), answers):
+                self._keep_one(env_index, answer, labels, answered)
         else:
-            labels[slots] = self.adapter.actions.check_many(answers, len(slots), self.who)
-            answered |= ask
+            self._keep_many(env_indices, answers, labels, answered)
+
+    def _come_singly(self, answers: list[object]) -> bool:
+        return self.may_abstain or any(isinstance(answer, Answer) for answer in answers)
 
 
 class PolicyAdapter(BatchAdapter):
-    def __init__(self, expert: Any, adapter: EnvAdapter) -> None:
-        super().__init__(expert, adapter)
-        check_spaces("policy", expert, adapter)
+    """A `Policy`, with a memory for each sub-env. It obeys the action mask itself."""
 
-    def answer(self, slots: np.ndarray) -> Any:
-        return self.expert.decide(take(self.adapter.obs, slots), self.adapter.steps[slots], self.adapter.rng)
+    def __init__(self, expert: AnyExpert, adapter: EnvAdapter, as_policy: bool = False) -> None:
+        super().__init__(expert, adapter, as_policy)
+        self.player = PolicyPlayer(self._policy(), adapter.num_envs)
+        self.remembers = self.player.remembers
+
+    def _policy(self) -> Policy:
+        check_spaces("policy", self.expert, self)
+        return self.expert
+
+    def answer(self, env_indices: np.ndarray) -> object:
+        """The policy's packed actions for these sub-envs."""
+        adapter = self.adapter
+        inputs = Inputs(self.observations, adapter.steps, adapter.rng, adapter.mask)
+        if self.remembers:
+            return take(np.asarray(self.player.act(inputs)), env_indices)
+        return self.player.act(inputs.take(env_indices))

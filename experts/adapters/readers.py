@@ -1,88 +1,124 @@
-"""Teachers that read the env itself: oracles, privileged functions and experts with memory."""
+"""Experts that read the env itself: oracles, privileged functions and experts with a memory."""
 
 import copy
 import functools
-from typing import Any
 
 import gymnasium as gym
 import numpy as np
 
 from imitation_envs.adapters.base import EnvAdapter
-from imitation_envs.adapters.subenvs import SubEnvObjects, layers
-from imitation_envs.experts.adapters.action_wrappers import Outward
-from imitation_envs.experts.adapters.base import BatchAdapter, ExpertAdapter
+from imitation_envs.adapters.layers import is_single, layers
+from imitation_envs.adapters.subenvs import SubEnvObjects
+from imitation_envs.experts.adapters.action_wrappers import OuterActions
+from imitation_envs.experts.adapters.base import BatchAdapter, ExpertAdapter, take_answer
 from imitation_envs.experts.base import Expert, Oracle, privileged
-from imitation_envs.spaces.nested import take
+from imitation_envs.spaces.types import Action, Flags, Observation
 
 
 class OracleAdapter(BatchAdapter):
     """One of our oracles on one of our envs, where the state rows are at hand."""
 
-    def __init__(self, expert: Oracle, adapter: EnvAdapter) -> None:
-        super().__init__(expert, adapter)
+    reads_env = True
+
+    def __init__(self, expert: Oracle, adapter: EnvAdapter, as_policy: bool = False) -> None:
+        super().__init__(expert, adapter, as_policy)
         self._base = layers(adapter.env)[-1]
-        self._outward = Outward(adapter.env)
+        self._to_outer = OuterActions(adapter.env)
 
-    def answer(self, slots: np.ndarray) -> Any:
+    def answer(self, env_indices: np.ndarray) -> object:
+        """The oracle's actions for these sub-envs."""
         state = self._base.state
-        return self._outward(self.expert.label(self._base.game, state if len(slots) == len(state) else state[slots]))
+        if len(env_indices) < len(state):
+            state = state[env_indices]
+        return self._to_outer(self.expert.label(self._base.game, state))
 
 
-class _Seat:
-    """An expert that reads the env, beside one sub-env."""
+class NativeAdapter(ExpertAdapter):
+    """A privileged function on a vector env with no sub-envs behind it. One call answers for the whole batch."""
 
-    def __init__(self, expert: Any, shared: bool, env: Any) -> None:
-        self._expert: Any = copy.deepcopy(expert) if shared and isinstance(expert, Expert) else expert
+    reads_env = True
+
+    def __init__(self, expert: privileged, adapter: EnvAdapter, as_policy: bool = False) -> None:
+        super().__init__(expert, adapter, as_policy)
+        self._to_outer = OuterActions(adapter.env)
+
+    def _label(self, query_mask: Flags, labels: np.ndarray, answered: Flags) -> None:
+        if not query_mask.any():
+            return
+        answers = self._to_outer(self.expert(layers(self.adapter.env)[-1]))
+        mask = self.adapter.mask
+        if mask is not None:
+            mask = mask | ~query_mask[:, None]  # an answer that nobody asked for may be any
+        checked = self._check(answers, len(query_mask), mask, self.who)
+        self._store(query_mask, take_answer(checked, query_mask), labels, answered)
+
+
+class _SubEnvExpert:
+    """An expert beside one sub-env, in the process where that lives."""
+
+    def __init__(self, expert: Expert | Oracle | privileged, needs_copy: bool, env: gym.Env) -> None:
         self._env = env.unwrapped
-        self._outward = None if isinstance(expert, Expert) else Outward(env)
+        if isinstance(expert, Expert):
+            self._own = copy.deepcopy(expert) if needs_copy else expert
+        else:
+            self._shared = expert
+            self._to_outer = OuterActions(env)
 
-    def act(self, obs: Any) -> Any:
-        if self._outward is None:
-            return self._expert.act(obs, self._env)
-        if isinstance(self._expert, Oracle):
-            return self._outward(self._expert.label(self._env.game, self._env.state)[0])
-        return self._outward(self._expert(self._env))
+    def read(self) -> object:
+        if isinstance(self._shared, Oracle):
+            return self._to_outer(self._shared.label(self._env.game, self._env.state)[0])  # type: ignore[attr-defined]
+        return self._to_outer(self._shared(self._env))
+
+    def act(self, obs: Observation) -> object:
+        return self._own.act(obs, self._env)
 
     def reset(self) -> None:
-        self._expert.reset(self._env)
+        self._own.reset(self._env)
 
-    def observe(self, executed: Any) -> None:
-        self._expert.observe(executed)
+    def observe(self, executed: Action) -> None:
+        self._own.observe(executed)
 
 
 class PerEnvAdapter(ExpertAdapter):
-    def __init__(self, expert: Any, adapter: EnvAdapter) -> None:
-        super().__init__(expert, adapter)
-        self.remembers = isinstance(expert, Expert)
-        build = functools.partial(_Seat, expert, adapter.num_envs > 1)
-        self._seats = SubEnvObjects(adapter.env, build)
-        single = isinstance(adapter.env, gym.Env)
-        self._outward = None if single or self.remembers else Outward(adapter.env)
+    """An oracle or a privileged function, called with each sub-env in turn."""
 
-    def label(self, ask: np.ndarray, labels: np.ndarray, answered: np.ndarray) -> None:
+    reads_env = True
+
+    def __init__(self, expert: Oracle | privileged, adapter: EnvAdapter, as_policy: bool = False) -> None:
+        super().__init__(expert, adapter, as_policy)
+        self._experts = SubEnvObjects(adapter.env, functools.partial(_SubEnvExpert, expert, False))
+        self._to_outer = None if is_single(adapter.env) else OuterActions(adapter.env)
+
+    def _label(self, query_mask: Flags, labels: np.ndarray, answered: Flags) -> None:
+        for env_index, answer in self._experts.call("read", dict.fromkeys(_indices(query_mask), ())):
+            self._keep_one(env_index, self._to_outer(answer) if self._to_outer else answer, labels, answered)
+
+
+class MemoryAdapter(ExpertAdapter):
+    """An `Expert`, with a copy of it beside each sub-env."""
+
+    reads_env = remembers = True
+
+    def __init__(self, expert: Expert, adapter: EnvAdapter, as_policy: bool = False) -> None:
+        super().__init__(expert, adapter, as_policy)
+        self._experts = SubEnvObjects(adapter.env, functools.partial(_SubEnvExpert, expert, adapter.num_envs > 1))
+
+    def _label(self, query_mask: Flags, labels: np.ndarray, answered: Flags) -> None:
         adapter = self.adapter
-        if self.remembers:
-            list(self._seats.call("reset", dict.fromkeys(_slots(adapter.live & (adapter.steps == 0)), ())))
-        questions = {
-            slot: (adapter.batcher.row(adapter.obs, slot) if self.remembers else None,) for slot in _slots(ask)
-        }
-        for slot, answer in self._seats.call("act", questions):
-            self._keep(slot, self._outward(answer) if self._outward else answer, labels, answered)
+        starting = _indices(adapter.live & (adapter.steps == 0))
+        list(self._experts.call("reset", dict.fromkeys(starting, ())))
+        questions = {}
+        for env_index in _indices(query_mask):
+            questions[env_index] = (adapter.to_env(self.batcher.row(self.observations, env_index)),)
+        for env_index, answer in self._experts.call("act", questions):
+            self._keep_one(env_index, answer, labels, answered)
 
     def observe(self, executed: np.ndarray) -> None:
-        if self.remembers:
-            list(self._seats.call("observe", {slot: (take(executed, slot),) for slot in _slots(self.adapter.live)}))
+        """Tell each copy what its sub-env is about to play."""
+        adapter = self.adapter
+        heard = {index: (adapter.to_env(adapter.actions.one(executed, index)),) for index in _indices(adapter.live)}
+        list(self._experts.call("observe", heard))
 
 
-class NativeAdapter(BatchAdapter):
-    def __init__(self, expert: privileged, adapter: EnvAdapter) -> None:
-        super().__init__(expert, adapter)
-        self._outward = Outward(adapter.env)
-
-    def answer(self, slots: np.ndarray) -> Any:
-        answers = self._outward(self.expert(layers(self.adapter.env)[-1]))
-        return self.adapter.actions.check_many(answers, self.adapter.num_envs, self.who)[slots]
-
-
-def _slots(mask: np.ndarray) -> list[int]:
-    return mask.nonzero()[0].tolist()
+def _indices(flags: Flags) -> list[int]:
+    return flags.nonzero()[0].tolist()

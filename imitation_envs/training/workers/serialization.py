@@ -1,22 +1,32 @@
-"""Sending a labeller's env and expert to a worker, and making sure that they arrive as they are."""
+"""Sending a labeller's env, expert and views to a worker, and making sure that they arrive as they are."""
 
+import contextlib
 import copy
 import inspect
 import io
-import types
+import sys
 from collections.abc import Callable
-from typing import Any
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
 
 import gymnasium as gym
 import numpy as np
 
 from imitation_envs.adapters.kinds import adapt_env, kind_of
+from imitation_envs.adapters.layers import AnyEnv
 from imitation_envs.adapters.subenvs import in_each
+from imitation_envs.adapters.views import ViewArgument
 from imitation_envs.common import pickling
+from imitation_envs.experts.adapters.sb3 import SB3ExpertAdapter
+from imitation_envs.experts.adapters.sb3_inputs import for_worker
+from imitation_envs.experts.base import AnyExpert, with_probabilities
 from imitation_envs.experts.copying import Detached
-from imitation_envs.spaces.compatibility import check_spaces
+from imitation_envs.spaces.compatibility import check_spaces, layout
 from imitation_envs.spaces.features import Features
 from imitation_envs.wrappers.labeller import Labeller
+
+if TYPE_CHECKING:
+    import torch
 
 _HINT = (
     "pass env_factory=, a function that makes the env there, as in env_factory=lambda: gym.make(...). "
@@ -24,38 +34,87 @@ _HINT = (
 )
 
 
-class _Pickler(pickling.Pickler):
-    """SB3's `VecEnv` wrappers do not survive pickling by themselves."""
+class _WorkerPickler(pickling.Pickler):
+    """Also sends SB3's `VecEnv` wrappers, which do not survive pickling by themselves, and tensors on a GPU.
+
+    A worker may have no GPU, so a tensor travels on the CPU, and goes back to its device only where that exists.
+    """
 
     def reducer_override(self, value: Any) -> Any:
         if kind_of(value) == "sb3" and "venv" in vars(value):
-            return _vec_wrapper, (type(value), vars(value) | {"class_attributes": None})
+            return _rebuild_vec_wrapper, (type(value), vars(value) | {"class_attributes": None})
+        torch = sys.modules.get("torch")
+        if torch and isinstance(value, torch.device) and value.type not in ("cpu", "meta"):
+            return _device_or_cpu, (str(value),)
+        if torch and isinstance(value, torch.Tensor) and value.device.type not in ("cpu", "meta"):
+            is_parameter = isinstance(value, torch.nn.Parameter)
+            return _rebuild_tensor, (value.detach().cpu(), value.device, is_parameter, value.requires_grad)
         return super().reducer_override(value)
 
 
-def _vec_wrapper(kind: type, attributes: dict[str, Any]) -> Any:
+def _rebuild_vec_wrapper(kind: type, attributes: dict[str, object]) -> object:
     wrapper: Any = object.__new__(kind)
-    vars(wrapper).update(attributes, class_attributes=dict(inspect.getmembers(kind)))
+    wrapper.__dict__ = attributes
+    wrapper.class_attributes = dict(inspect.getmembers(kind))
     return wrapper
 
 
-def _dumps(*values: Any) -> bytes:
-    _Pickler(file := io.BytesIO()).dump(values)
+def _device_or_cpu(name: str) -> torch.device:
+    import torch
+
+    device = torch.device(name)
+    accelerator = torch.accelerator.current_accelerator(check_available=True)
+    if accelerator and accelerator.type == device.type and (device.index or 0) < torch.accelerator.device_count():
+        return device
+    return torch.device("cpu")
+
+
+def _rebuild_tensor(data: torch.Tensor, device: torch.device, is_parameter: bool, requires_grad: bool) -> torch.Tensor:
+    import torch
+
+    tensor = data.to(device).requires_grad_(requires_grad)
+    return torch.nn.Parameter(tensor, requires_grad) if is_parameter else tensor
+
+
+def dumps(value: object) -> bytes:
+    """Pickle anything for a worker, which reads it with `pickle.loads`."""
+    file = io.BytesIO()
+    _WorkerPickler(file).dump(value)
     return file.getvalue()
 
 
-def pack(labeller: Labeller, env_factory: Callable[[], Any] | None) -> bytes:
-    adapter, env, expert = labeller.adapter, labeller.adapter.env, labeller.expert_adapter.expert
-    wanted = types.SimpleNamespace(
-        **{name: getattr(adapter, name) for name in ("observation_space", "action_space", "num_envs")}
-    )
+@dataclass
+class _Setup:
+    """What a worker builds its labeller from, and what the result must match."""
+
+    make_env: Callable[[], AnyEnv]
+    expert_and_views: tuple[AnyExpert, tuple[ViewArgument, ViewArgument]] | Detached | None
+    observation_space: gym.Space
+    expert_space: gym.Space
+    action_space: gym.Space
+    num_envs: int
+
+
+def pack(labeller: Labeller, env_factory: Callable[[], AnyEnv] | None) -> bytes:
+    """All that `unpack` needs to build a labeller like this one.
+
+    Raises:
+        ValueError: if there is no factory, and a copy of the env cannot be made or would differ.
+    """
+    adapter, env = labeller.adapter, labeller.adapter.env
+    expert = labeller.expert_adapter.expert
+    if isinstance(labeller.expert_adapter, SB3ExpertAdapter):
+        expert = for_worker(expert)
+    if labeller.expert_adapter.wants_probabilities:
+        expert = with_probabilities(expert)
+    shape = adapter.observation_space, adapter.expert_space, adapter.action_space, adapter.num_envs
     if env_factory:
-        try:
-            return _dumps(env_factory, Detached(expert, env), wanted)
-        except Exception:
-            return _dumps(env_factory, _no_expert, wanted)
+        detached = None
+        with contextlib.suppress(Exception):  # which is no fault if the factory brings its own expert
+            detached = Detached((expert, adapter.views), env, _WorkerPickler)
+        return dumps(_Setup(env_factory, detached, *shape))
     try:
-        packed = _dumps(lambda: env, expert, wanted)
+        packed = dumps(_Setup(lambda: env, (expert, adapter.views), *shape))
     except Exception as error:
         raise ValueError(f"the env or expert cannot be sent to a worker ({error!r}): {_HINT}") from error
     labeller.cut(adapter.everyone)
@@ -64,38 +123,44 @@ def pack(labeller: Labeller, env_factory: Callable[[], Any] | None) -> bytes:
     return packed
 
 
-def _was_changed(env: Any) -> bool:
+def _was_changed(env: AnyEnv) -> bool:
     """MuJoCo and Box2D envs pickle only their constructor's arguments. Whether one plays unlike its copy."""
     base: Any = env.unwrapped
     if not isinstance(base, gym.utils.EzPickle):
         return False
     slack = 0.05 if hasattr(base, "world") else 1e-3  # a Box2D world outlives a reset, and keeps a trace of its past
-    return not np.allclose(_trail(base), _trail(copy.copy(base)), rtol=1e-3, atol=slack)
+    return not np.allclose(_trial_steps(base), _trial_steps(copy.copy(base)), rtol=1e-3, atol=slack)
 
 
-def _trail(env: Any) -> np.ndarray:
-    adapter, trail = adapt_env(env), []
+def _trial_steps(env: gym.Env) -> np.ndarray:
+    """The observations and rewards of ten seeded random steps."""
+    adapter, rows = adapt_env(env), []
+    features = Features(adapter.observation_space)
     adapter.reset(0)
     for _ in range(10):
-        adapter.step(adapter.actions.random(1, adapter.rng))
-        trail.append(np.append(Features(env.observation_space)(adapter.obs), adapter.reward))
+        adapter.step(adapter.actions.random(adapter.num_envs, adapter.rng))
+        rows.append(np.append(features(adapter.obs), adapter.reward))
         adapter.reset_ended()
-    return np.array(trail)
-
-
-def _no_expert(obs: Any) -> None:
-    raise ValueError("the expert cannot be sent to a worker: let env_factory return the env wrapped with its expert")
+    return np.array(rows)
 
 
 def unpack(packed: bytes) -> Labeller:
+    """In a worker, a labeller with its own env and expert."""
     try:
-        make, expert, wanted = pickling.loads(packed)
-        env = make()
-        expert = expert.attached(env) if isinstance(expert, Detached) else expert
-        labeller = vars(env).get("labeller") or Labeller(adapt_env(env), expert, 0, None, None)
+        setup: _Setup = pickling.loads(packed)
+        env, sent = setup.make_env(), setup.expert_and_views
+        labeller = vars(env).get("labeller")
+        if labeller is None and sent is not None:
+            expert, views = sent.attached(env) if isinstance(sent, Detached) else sent
+            labeller = Labeller(adapt_env(env, *views), expert, 0, None, None)
     except Exception as error:
         raise ValueError(f"the env or expert cannot be rebuilt in a worker ({error!r}): {_HINT}") from error
-    check_spaces("wrapper", wanted, labeller.adapter)
-    if labeller.adapter.num_envs != wanted.num_envs:
-        raise ValueError(f"env_factory must make {wanted.num_envs} envs at once, as the wrapped env has")
+    if labeller is None:
+        raise ValueError("the expert or a view cannot be sent to a worker: let env_factory return the env wrapped")
+    adapter = labeller.adapter
+    check_spaces("wrapper", setup, adapter)
+    if layout(adapter.expert_space) != layout(setup.expert_space):
+        raise ValueError(f"env_factory must give the expert the same view, {setup.expert_space}, with expert_obs=")
+    if adapter.num_envs != setup.num_envs:
+        raise ValueError(f"env_factory must make {setup.num_envs} envs at once, as the wrapped env has")
     return labeller

@@ -1,0 +1,88 @@
+"""Asking an expert about stored observations, with no env."""
+
+from typing import cast
+
+import numpy as np
+from gymnasium import Space
+
+from imitation_envs.adapters.base import EnvAdapter
+from imitation_envs.experts.adapters.kinds import adapt_expert, unwrap
+from imitation_envs.experts.base import AnyExpert, Expert, Oracle, privileged
+from imitation_envs.spaces.actions import Actions
+from imitation_envs.spaces.nested import Batcher, count, take
+from imitation_envs.spaces.types import Batch, Flags
+
+type Labels = tuple[np.ndarray, np.ndarray | None, np.ndarray | None]
+"""Packed actions, their weights or None, and their probabilities (NaN in rows that have none) or None."""
+
+
+class _StoredRows:
+    """Stands in for an `EnvAdapter`, with a row in the place of each sub-env."""
+
+    def __init__(self, observation_space: Space, action_space: Space) -> None:
+        self.observation_space = self.expert_space = self.raw_space = observation_space
+        self.expert_batcher = Batcher(observation_space)
+        self.action_space, self.actions = action_space, Actions(action_space)
+        self.rng = np.random.default_rng(0)
+        self.num_envs = 1
+
+    def load(self, observations: Batch, mask: Flags | None, steps: np.ndarray) -> None:
+        self.expert_obs, self.mask, self.steps = observations, mask, steps
+
+    def to_env(self, batch: Batch) -> Batch:
+        return batch
+
+
+class StoredLabeller:
+    """Labels stored observations, block after block.
+
+    Raises:
+        TypeError: if the expert reads the env, of which a dataset keeps nothing.
+    """
+
+    def __init__(self, expert: AnyExpert, observation_space: Space, action_space: Space) -> None:
+        inner, _, _ = unwrap(expert)
+        if inner is None or isinstance(inner, Oracle | privileged | Expert):
+            raise TypeError(
+                f"{'an oracle' if inner is None else type(inner).__name__} needs the env itself, so it cannot label "
+                "stored observations: pass a function of the observation, or a model"
+            )
+        self._rows = _StoredRows(observation_space, action_space)
+        self._expert = adapt_expert(expert, cast(EnvAdapter, self._rows))
+        self.remembers = self._expert.remembers
+
+    def label(self, observations: Batch, masks: Flags | None = None, steps: np.ndarray | None = None) -> Labels:
+        """The expert's answer for each row.
+
+        Args:
+            observations: a batch of the expert's view.
+            masks: each row's action mask, if there are any.
+            steps: each row's step in its episode. An expert that `remembers` needs them, with every episode's
+                rows in order and none left out. It goes on from the block before.
+        """
+        actions = self._rows.actions
+        size = count(self._rows.expert_space, observations)
+        if steps is None and self.remembers:
+            raise TypeError("this expert has a memory, so it can label only whole episodes, step by step")
+        steps = np.zeros(size, int) if steps is None else np.asarray(steps)
+        labels, weights = actions.blank(size), np.ones(size, np.float32)
+        probabilities = None
+        block = 1 if self.remembers else max(size, 1)
+        for first in range(0, size, block):
+            rows = slice(first, first + block)
+            self._rows.load(take(observations, rows), None if masks is None else masks[rows], steps[rows])
+            self._expert.label(np.ones(block, bool), labels[rows], np.zeros(block, bool))
+            if self._expert.weights is not None:
+                weights[rows] = self._expert.weights
+            if self._expert.probabilities is not None:
+                if probabilities is None:
+                    probabilities = np.full((size, actions.score_width), np.nan, np.float32)
+                probabilities[rows] = self._expert.probabilities
+        return labels, weights if (weights != 1).any() else None, probabilities
+
+
+def label_observations(
+    expert: AnyExpert, observations: Batch, observation_space: Space, action_space: Space, masks: Flags | None = None
+) -> Labels:
+    """The answers of an expert with no memory for one batch of stored observations."""
+    return StoredLabeller(expert, observation_space, action_space).label(observations, masks)
