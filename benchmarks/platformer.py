@@ -23,6 +23,7 @@ from sklearn.svm import LinearSVC
 
 from imitation_envs import evaluate
 from imitation_envs.algorithms import behavior_cloning, dagger
+from imitation_envs.comparison.report import span
 from imitation_envs.experts import batched, make_expert
 from imitation_envs.wrappers import VectorDAggerWrapper
 
@@ -36,9 +37,12 @@ def test(policy: Any, **settings: Any) -> dict[str, float]:
 
 
 def report(name: str, *results: dict[str, float]) -> None:
-    progress, finished = (np.mean([result[key] for result in results]) for key in ("progress", "finished"))
-    each = f" ({' '.join(format(result['progress'], '.1%') for result in results)})" * (len(results) > 1)
-    print(f"{name}: progress {progress:.1%}{each}, finished {finished:.1%}", flush=True)
+    """Print the mean of each share, with its range if there are several seeds."""
+    figures = []
+    for key in ("progress", "finished"):
+        shares = [100 * result[key] for result in results]
+        figures.append(f"{key} {np.mean(shares):.1f}%" + (f" ({span(shares, 1)})" if len(shares) > 1 else ""))
+    print(f"{name}: {', '.join(figures)}", flush=True)
 
 
 def running(jumps: np.ndarray) -> np.ndarray:
@@ -91,7 +95,9 @@ def train(algorithm: Callable[..., Any], learner: Any, obs_type: str, rounds: in
     return algorithm(env, learner, rounds=rounds, steps_per_round=steps, seed=seed, eval_episodes=VALIDATION_LEVELS)
 
 
-def compare(name: str, make_learner: Callable[[], Any], obs_type: str, cloning_rounds: int, seeds: list[int]) -> None:
+def against_cloning(
+    name: str, make_learner: Callable[[], Any], obs_type: str, cloning_rounds: int, seeds: list[int]
+) -> None:
     for algorithm, rounds in ((dagger, ROUNDS), (behavior_cloning, cloning_rounds)):
         policies = (train(algorithm, make_learner(), obs_type, rounds, seed).policy for seed in seeds)
         report(f"{name}, {algorithm.__name__}", *(test(policy, obs_type=obs_type) for policy in policies))
@@ -99,13 +105,15 @@ def compare(name: str, make_learner: Callable[[], Any], obs_type: str, cloning_r
 
 def linear(seeds: list[int]) -> None:
     """Each fit starts afresh, so cloning needs only its last."""
-    compare("linear SVMs on the grid", SGDClassifier, "grid", 1, seeds)
+    against_cloning("linear SVMs on the grid", SGDClassifier, "grid", 1, seeds)
 
 
 def neural(seeds: list[int]) -> None:
     from stable_baselines3 import PPO
 
-    compare("network on the state", lambda: PPO("MlpPolicy", gym.make(ID), device="cpu"), "state", ROUNDS, seeds)
+    against_cloning(
+        "network on the state", lambda: PPO("MlpPolicy", gym.make(ID), device="cpu"), "state", ROUNDS, seeds
+    )
 
 
 def peak_megabytes(estimator: Any) -> float:

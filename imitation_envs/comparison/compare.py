@@ -94,9 +94,9 @@ def compare(
     chosen_seeds = _checked_seeds(seeds)
     jobs = [{"algorithm": title, "seed": seed} for seed in chosen_seeds for title in [*trials.algorithms, None]]
     records = run_jobs(trials.run, jobs, identify=identify, checkpoint=checkpoint, workers=workers, progress=progress)
-    experts = {record["seed"]: record for record in records if record["algorithm"] is None}
+    expert_tests = {record["seed"]: record["tests"] for record in records if record["algorithm"] is None}
     trained = [record for record in records if record["algorithm"] is not None]
-    return Comparison([experts[record["seed"]] | record for record in trained])
+    return Comparison([record | expert_tests[record["seed"]] for record in trained])
 
 
 @dataclass
@@ -132,7 +132,7 @@ class _Trials:
         """A run's history with its tests; or, with no algorithm, the expert's test."""
         with contextlib.closing(self.wrapped_env()) as env:
             if algorithm is None:
-                return [self._test(env.labeller.expert_adapter.expert, env, seed, "expert_test")]
+                return [{"tests": self._test(env.labeller.expert_adapter.expert, env, seed, "expert_test")}]
             if len(env.dataset) != self.recorded_labels:
                 raise ValueError("one run's labels have reached the next: make_env must make a new env and dataset")
             policies: dict[int, Policy] = {}  # by their place in the history

@@ -74,11 +74,12 @@ def _run(env_id: str, fold: int, c: float, method: str, rounds: int = 1, alpha: 
         result = (algorithms.smile if method == "SMILe" else algorithms.searn)(env, learner, alpha=alpha, **passes)
     else:
         result = (algorithms.dagger if method == "DAgger" else algorithms.behavior_cloning)(env, learner, **passes)
+    misread = env.dataset.executed_actions != env.dataset.expert_actions  # a clone never trains after a mistake
     return [
         {
             "round": record["round"] + 1,
-            "beta": record["beta"],
             "labels": record["labels"],
+            "misread": 100 * misread[: record["labels"]].mean(),
             "validation": 100 * record["accuracy"],
             "test": 100 * evaluate(policy, test, episodes="all", seed=fold).metrics["accuracy"],
             "returned": policy is result.policy,

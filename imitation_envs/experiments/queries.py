@@ -17,6 +17,8 @@ from imitation_envs.common.lazy import require
 from imitation_envs.comparison.jobs import Running, run_jobs
 from imitation_envs.comparison.report import Records, Table, column, curve, grouped, panels, plus_minus
 from imitation_envs.data.recorder import Step
+from imitation_envs.experiments.network import network_learner
+from imitation_envs.learning.learner import Learner
 from imitation_envs.learning.sklearn.learner import SklearnLearner
 from imitation_envs.wrappers import Novelty, Run, Uncertainty, VectorDAggerWrapper
 from imitation_envs.wrappers.queries import RateRule
@@ -38,14 +40,15 @@ _RULES = {"Random": _AtRandom, "Novelty": Novelty, "Uncertainty": Uncertainty}
 _COLOURS = {_PLAIN: "black", _SHORT: "C7", "Random": "C1", "Novelty": "C2", "Uncertainty": "C0"}
 
 
-def _ppo(env: gym.Env) -> Any:
+def _ppo(env: gym.Env) -> Learner:
     from stable_baselines3 import PPO
 
-    return PPO("MlpPolicy", env, device="cpu")
+    return network_learner(PPO("MlpPolicy", env, device="cpu"))
 
 
-def _network(env: gym.Env) -> Any:
-    return MLPClassifier((128,), alpha=0.05, batch_size=256, learning_rate_init=0.01, max_iter=20)
+def _network(env: gym.Env) -> Learner:
+    network = MLPClassifier((128,), alpha=0.05, batch_size=256, learning_rate_init=0.01, max_iter=20)
+    return SklearnLearner(network, rescale=False)
 
 
 @dataclass
@@ -53,7 +56,7 @@ class _Task:
     """An env with its learner, the sizes of its runs, and how they are scored."""
 
     id: str
-    learner: Callable[[gym.Env], Any]
+    learner: Callable[[gym.Env], Learner]
     num_envs: int
     steps: int  # a round
     plain_rounds: int  # of plain DAgger

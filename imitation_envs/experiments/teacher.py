@@ -13,6 +13,7 @@ from imitation_envs import algorithms, evaluate
 from imitation_envs.common.lazy import require
 from imitation_envs.comparison.jobs import Running, run_jobs
 from imitation_envs.comparison.report import Records, Table, column, curve, grouped, panels, plus_minus
+from imitation_envs.experiments.network import network_learner
 from imitation_envs.experts import batched, make_expert
 from imitation_envs.wrappers import Run, VectorDAggerWrapper
 
@@ -92,14 +93,16 @@ def _imitate(task: str, method: str, seed: int, rounds: int) -> Records:
     records: Records = []
 
     def test(run: Run) -> None:
-        record = {key: run.history[-1][key] for key in ("round", "beta", "labels", "queries")}
+        record = {key: run.history[-1][key] for key in ("round", "labels", "queries")}
+        record["expert_share"] = env.dataset.expert_acted.mean()  # of the labelled steps, those that it drove
         records.append(record | {"latest": _score(run.last_policy, task), "score": _score(run.policy, task)})
 
     options: dict[str, Any] = _IMITATION[task] | {"rounds": rounds, "seed": seed, "callback": test, "progress": False}
     if method == "DAgger":
         del options["rollout_horizon"]
     model = PPO("MlpPolicy", gym.make(_IDS[task]), seed=seed, device="cpu")
-    _IMITATORS[method](_taught(task, options.pop("num_envs")), model, **options)
+    env = _taught(task, options.pop("num_envs"))
+    _IMITATORS[method](env, network_learner(model), **options)
     return records
 
 
@@ -137,7 +140,7 @@ def _reinforce(
 
     if labels:
         options: Any = {"rounds": 4, "steps_per_round": labels // 4, "eval_episodes": 0, "progress": False}
-        _taught(task, 1).learn(model, seed=seed, **options)
+        _taught(task, 1).learn(network_learner(model, settings.get("width", 64)), seed=seed, **options)
     test(0)
     if labels:
         tuning = {"warm_up": model.n_envs * model.n_steps, "noise": settings["noise"]} if ppo == "searched" else {}

@@ -22,12 +22,14 @@ def examples(images, letters):
     return Examples(env.dataset)
 
 
-@pytest.mark.parametrize(("c", "copies", "a_round", "same_c"), [(1, 1, 10**6, 1), (0.1, 4, 600, 0.2)])
-def test_the_svm_is_scikit_learns_with_repeated_labels_sharing_a_rounds_weight(c, copies, a_round, same_c):
+@pytest.mark.parametrize(("c", "copies", "labels_per_round", "same_c"), [(1, 1, 10**6, 1), (0.1, 4, 600, 0.2)])
+def test_the_svm_is_scikit_learns_with_repeated_labels_sharing_a_rounds_weight(c, copies, labels_per_round, same_c):
     train, test = simulate("train"), simulate("test")
     rows = np.flatnonzero(np.isin(train.letters, [0, 4, 13, 14, 20]))[:300]
     images, letters, centre = train.images[rows], train.letters[rows], train.images[rows].mean(axis=0)
-    ours = AllPairsSVM(c, a_round).fit(examples(np.tile(images, (copies, 1)), np.tile(letters, copies)), seed=0)
+    ours = AllPairsSVM(c, labels_per_round).fit(
+        examples(np.tile(images, (copies, 1)), np.tile(letters, copies)), seed=0
+    )
     theirs = OneVsOneClassifier(LinearSVC(C=same_c, random_state=0)).fit(images - centre, letters)
     for weights, pair in zip(ours.weights, theirs.estimators_, strict=True):
         assert np.linalg.norm(weights[:128] + pair.coef_[0]) < 0.1 * np.linalg.norm(pair.coef_)
@@ -46,7 +48,7 @@ def test_without_the_ocr_file_it_says_what_is_missing_and_offers_the_simulated_s
         runner.reproduce("handwriting", tmp_path, quick=True, workers=1)
 
 
-def test_the_quick_run_labels_each_letter_once_a_round_and_chooses_on_validation(tmp_path):
+def test_the_quick_run_labels_each_letter_once_a_round_and_chooses_on_validation(tmp_path, subtests):
     main, _ = runner.reproduce("handwriting", tmp_path, quick=True, workers=1, simulated=True)
     assert "simulated" in main.title and "paper" not in main.header
     assert (tmp_path / "handwriting-accuracy.png").read_bytes().startswith(b"\x89PNG")
@@ -56,12 +58,17 @@ def test_the_quick_run_labels_each_letter_once_a_round_and_chooses_on_validation
     letters = len(simulate("train").letters)
     with open(tmp_path / "results.csv", encoding="utf-8") as file:
         jobs = [list(job) for _, job in itertools.groupby(csv.DictReader(file), lambda row: (row["method"], row["c"]))]
-    assert len(jobs) == len(handwriting.jobs(True, simulated=True))
+    assert len(jobs) == 9
     for job in jobs:
         method = job[0]["method"]
-        assert method == "Forward training" or int(job[-1]["labels"]) == letters * len(job)
         best = max(job[::-1], key=lambda row: float(row["validation"])) if method == "DAgger" else job[-1]
-        assert [row for row in job if row["returned"] == "True"] == [best]
+        with subtests.test(method):
+            assert method == "Forward training" or int(job[-1]["labels"]) == letters * len(job)
+            assert [row for row in job if row["returned"] == "True"] == [best]
+            # Where the learner drives, it is shown what to read after its own mistakes.
+            assert (float(job[-1]["misread"]) > 0.1) == (method in ("SMILe", "SEARN", "DAgger"))
+            if method == "Forward training":  # with a policy for each place in a word, each has too few labels
+                assert accuracy[method] < accuracy["Cloning"] - 2
 
 
 def test_the_report_chooses_c_on_validation_even_where_the_test_disagrees(tmp_path):

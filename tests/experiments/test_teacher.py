@@ -1,9 +1,12 @@
 import csv
 
+import pytest
+
 from imitation_envs.experiments import runner, teacher
 
 
-def test_the_quick_experiment_passes_the_teacher(tmp_path):
+def test_the_quick_experiment_passes_the_teacher(tmp_path, subtests):
+    pytest.importorskip("stable_baselines3", reason="the experiment needs the sb3 extra")
     tables = runner.reproduce("teacher", tmp_path, quick=True, workers=1)
     assert [len(table.rows) for table in tables] == [2, 6, 4]
     assert sorted(path.name for path in tmp_path.glob("*.png")) == ["teacher-rl.png", "teacher-rollouts.png"]
@@ -11,9 +14,15 @@ def test_the_quick_experiment_passes_the_teacher(tmp_path):
         rows = [row for row in csv.DictReader(file) if row["task"] == "Platformer"]
     first, last = ({row["method"]: row for row in order} for order in (rows[::-1], rows))
     scores = {method: float(row["score"]) for method, row in last.items()}
-    assert min(scores["AggreVaTe"], scores["LOLS"]) > float(last["LOLS"]["bar"]) > scores["DAgger"]
+    bar = float(last["LOLS"]["bar"])
+    for method in ("AggreVaTe", "LOLS"):
+        with subtests.test(method):
+            assert scores[method] > bar
+    with subtests.test("DAgger"):  # it drives the second of its two rounds, but only ever copies the teacher
+        assert float(last["DAgger"]["expert_share"]) == pytest.approx(0.5, abs=0.01) and scores["DAgger"] < bar
     for method in ("DAgger, then fine_tune", "PPO from scratch"):
-        assert scores[method] > float(first[method]["score"])
+        with subtests.test(method):
+            assert scores[method] > float(first[method]["score"])
     assert int(last["AggreVaTe"]["queries"]) > int(last["LOLS"]["queries"]) > int(last["DAgger"]["queries"])
 
 
