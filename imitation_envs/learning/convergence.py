@@ -8,7 +8,7 @@ import numpy as np
 _WARM_UP = 10  # steps over which the rate rises
 _FIRST_STAGE = 30  # steps
 _LEAST_LIMIT = 200  # steps that even a round of few labels may take
-_LEVEL = 0.05  # a stage whose loss is lower than the last one's by less than this share has levelled off
+_LEVEL = 0.1  # a stage whose loss is lower than the last one's by less than this share has levelled off
 _NEGLIGIBLE = 1e-3  # and so has one whose loss is lower by less than this share of the first stage's
 
 

@@ -1,23 +1,29 @@
 """A dense network that acts in NumPy."""
 
-from typing import Any
+from collections.abc import Callable
 
 import numpy as np
+from gymnasium import Space
 
 from imitation_envs.learning.policy import Policy
 from imitation_envs.spaces.features import Features
+from imitation_envs.spaces.normalizer import Normalizer
+from imitation_envs.spaces.types import Batch
 
-Layer = tuple[np.ndarray, np.ndarray, str]  # weights (inputs, outputs), bias, and a key of ACTIVATIONS
+type Layer = tuple[np.ndarray, np.ndarray, str]
+"""Weights of shape (inputs, outputs), a bias, and a key of `ACTIVATIONS`."""
 
-ACTIVATIONS: dict[str, Any] = {
+ACTIVATIONS: dict[str, Callable[[np.ndarray], np.ndarray]] = {
     "identity": lambda x: x,
     "relu": lambda x: np.maximum(x, 0),
     "tanh": np.tanh,
     "logistic": lambda x: 0.5 + 0.5 * np.tanh(0.5 * x),
 }
 
+WIDE = 1000  # features, from which it pays to skip those that are zero
 
-def forward(layers: list[Layer], inputs: Any) -> np.ndarray:
+
+def forward(layers: list[Layer], inputs: np.ndarray) -> np.ndarray:
     """A dense network in NumPy, which on a few rows is many times faster than its own framework."""
     for weights, bias, activation in layers:
         inputs = ACTIVATIONS[activation](inputs.dot(weights) + bias)
@@ -25,15 +31,21 @@ def forward(layers: list[Layer], inputs: Any) -> np.ndarray:
 
 
 class NetworkPolicy(Policy):
-    """A dense network on flat features. With `squashed`, its outputs in [-1, 1] span the action space."""
+    """A dense network on flat features.
+
+    Attributes:
+        layers: from the features to the scores.
+        squashed: whether its outputs lie in [-1, 1] and are stretched over the action space.
+        normalizer: the statistics that observations pass through first, if any.
+    """
 
     def __init__(
         self,
-        observation_space: Any,
-        action_space: Any,
+        observation_space: Space,
+        action_space: Space,
         layers: list[Layer],
-        squashed: bool,
-        normalizer: Any = None,
+        squashed: bool = False,
+        normalizer: Normalizer | None = None,
     ) -> None:
         super().__init__(observation_space, action_space)
         self.layers = layers
@@ -41,11 +53,24 @@ class NetworkPolicy(Policy):
         self.normalizer = normalizer
         self._features = Features(observation_space)
 
-    def scores(self, observations: Any) -> np.ndarray:
-        outputs = forward(
-            self.layers, self._features(self.normalizer(observations) if self.normalizer else observations)
-        )
+    def scores(self, observations: Batch) -> np.ndarray:
+        """The network's outputs, in the action space's units."""
+        features = self._features(self.normalizer(observations) if self.normalizer else observations)
+        layers = self.layers
+        if features.shape[1] >= WIDE:
+            features, layers = _without_zeros(features, layers)
+        outputs = forward(layers, features)
         return self.actions.from_unit(outputs) if self.squashed else outputs
 
-    def act(self, observations: Any) -> np.ndarray:
+    def act(self, observations: Batch) -> Batch:
+        """The actions with the best scores."""
         return self.actions.from_scores(self.scores(observations))
+
+
+def _without_zeros(features: np.ndarray, layers: list[Layer]) -> tuple[np.ndarray, list[Layer]]:
+    """The same network on only the columns that are in use, if those are few."""
+    used = np.flatnonzero((features != 0).any(0))
+    if 4 * len(used) > features.shape[1]:
+        return features, layers
+    weights, bias, activation = layers[0]
+    return features[:, used], [(weights[used], bias, activation), *layers[1:]]

@@ -16,7 +16,7 @@ def describe(policy: NetworkPolicy) -> dict[str, object]:
 
 def build(part: Part, observation_space: Space, action_space: Space) -> NetworkPolicy:
     """Undo `describe`."""
-    _check_layers(part("layers"), spaces.flatdim(observation_space), spaces.flatdim(action_space))
+    check_layers(part("layers"), spaces.flatdim(observation_space), spaces.flatdim(action_space))
     normalizer = build_normalizer(part, observation_space)
     return NetworkPolicy(observation_space, action_space, part("layers"), part("squashed"), normalizer)
 
@@ -31,7 +31,8 @@ def build_normalizer(part: Part, observation_space: Space) -> Normalizer | None:
     return part("normalizer") and Normalizer(observation_space, *part("normalizer"))
 
 
-def _check_layers(layers: list[Layer], inputs: int, outputs: int) -> None:
+def check_layers(layers: list[Layer], inputs: int, outputs: int) -> None:
+    """Raise unless each layer of a stored network fits the one before."""
     widths = [inputs, *(len(bias) for _, bias, _ in layers[:-1]), outputs]
     for (weights, bias, activation), shape in zip(layers, itertools.pairwise(widths), strict=True):
         if weights.shape != shape or bias.shape != shape[1:] or activation not in ACTIVATIONS:

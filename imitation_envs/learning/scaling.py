@@ -14,7 +14,10 @@ BLOCK = 1 << 21  # numbers that are read from a dataset at a time
 _NEGLIGIBLE = 1e-5  # a deviation below this is taken for rounding noise, unless every column is that small
 _FURTHEST = 8  # spreads from the centre, at which the rarest value of a column may lie
 _MOST_WHITENED = 512  # columns. More are only standardised, since whitening costs the cube of their number
-_VARIANCE_FLOOR = 1e-3  # added to each direction's variance, so that none is stretched more than some 30 times
+_NEAR_COPY = 0.95  # a correlation from which two columns are told apart by their difference
+_LEAST_DIFFERENCE = 1e-3  # is added to the variance of such a difference, so that none is stretched over 30 times
+_LEAST_VARIANCE = 0.01  # is added to the variance in every direction, for the same reason
+_ROWS_A_COLUMN = 30  # a sample needs many more than these for its narrow directions to be trusted
 
 
 def sample_positions(examples: Examples, width: int) -> np.ndarray:
@@ -33,28 +36,25 @@ class InputScaling:
         width = sample.shape[1]
         scaled = np.arange(width) if continuous is None else np.flatnonzero(continuous)
         self.centre, self.spread = np.zeros(width), np.ones(width)
-        self.centre[scaled], self.spread[scaled], varies = _measure(sample[:, scaled])
+        self.centre[scaled], self.spread[scaled], varies = measure(sample[:, scaled])
         self.constant = scaled[~varies]
         self.columns = scaled[varies] if varies.sum() <= _MOST_WHITENED else scaled[:0]
-        self._changes_nothing = len(scaled) == 0
 
         standard = (sample[:, self.columns] - self.centre[self.columns]) / self.spread[self.columns]
-        variances, directions = np.linalg.eigh(standard.T @ standard / len(sample))
-        # A small sample makes some directions look narrower than they are.
-        floor = _VARIANCE_FLOOR + len(self.columns) / len(sample)
-        deviations = np.sqrt((variances + floor) / (1 + floor))
-        self.whitening = (directions / deviations) @ directions.T
-        self._colouring = (directions * deviations) @ directions.T  # its inverse
+        self.whitening = _whitening(standard)
+        self._scaled = scaled
 
     def __call__(self, features: np.ndarray) -> np.ndarray:
         """A matrix of features in standard units, as float32."""
-        if self._changes_nothing:
+        if len(self._scaled) == 0:
             return features.astype(np.float32, copy=False)
-        standard = (features - self.centre) / self.spread
-        if len(self.columns) == len(self.centre):
-            return (standard @ self.whitening).astype(np.float32)
-        standard[:, self.columns] = standard[:, self.columns] @ self.whitening
-        return standard.astype(np.float32)
+        if len(self.columns) == len(self.centre):  # the usual case, which needs no columns picked out
+            centred = (features - self.centre.astype(np.result_type(features, np.float32))).astype(np.float32)
+            return centred @ (self.whitening / self.spread[:, None]).astype(np.float32)
+        standard, scaled = features.astype(np.float32), self._scaled
+        standard[:, scaled] = (features[:, scaled] - self.centre[scaled]) / self.spread[scaled]
+        standard[:, self.columns] = standard[:, self.columns] @ self.whitening.astype(np.float32)
+        return standard
 
     def fold(self, weights: np.ndarray, bias: np.ndarray) -> Linear:
         """From a first layer on standard units, the float64 layer that gives the same outputs from raw features."""
@@ -66,7 +66,7 @@ class InputScaling:
     def unfold(self, weights: np.ndarray, bias: np.ndarray) -> Linear:
         """Undo `fold`."""
         standard = weights * self.spread[:, None]
-        standard[self.columns] = self._colouring @ standard[self.columns]
+        standard[self.columns] = np.linalg.solve(self.whitening, standard[self.columns])
         return standard, bias + self.centre @ weights
 
 
@@ -74,7 +74,7 @@ class LabelScaling:
     """Standardises Box actions, as `(labels - centre) / spread`, by a matrix of labels and never by the bounds."""
 
     def __init__(self, sample: np.ndarray) -> None:
-        self.centre, self.spread, varies = _measure(sample)
+        self.centre, self.spread, varies = measure(sample)
         if varies.any():  # an entry that has not moved yet is likely to be in the others' units
             self.spread[~varies] = self.spread[varies].min()
 
@@ -91,7 +91,39 @@ class LabelScaling:
         return weights / self.spread, (bias - self.centre) / self.spread
 
 
-def _measure(sample: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def _whitening(standard: np.ndarray) -> np.ndarray:
+    """An invertible matrix that takes the correlations out of standardised columns, as far as the sample shows them.
+
+    A direction may be narrow only because few states have been seen, and the learner is sure to leave those. Stretching
+    it would make the policy wild there, so whitening sets in as the sample grows.
+    """
+    rows, width = standard.shape
+    covariance = standard.T @ standard / rows
+    differences = _differences(covariance)
+    variances, directions = np.linalg.eigh(differences.T @ covariance @ differences)
+    floor = _LEAST_VARIANCE + _ROWS_A_COLUMN * width / rows
+    deviations = np.sqrt((variances + floor) / (1 + floor))
+    return differences @ (directions / deviations) @ directions.T
+
+
+def _differences(covariance: np.ndarray) -> np.ndarray:
+    """The matrix that replaces each near copy of a later column by its standardised difference from that one.
+
+    Stacked frames are near copies, and the velocities lie in their differences. Even a small sample shows that.
+    """
+    variances = covariance.diagonal()
+    correlations = covariance / np.sqrt(np.outer(variances, variances))
+    matrix = np.eye(len(covariance))
+    for column in range(len(covariance) - 1):
+        closest = column + 1 + abs(correlations[column, column + 1 :]).argmax()
+        correlation = correlations[column, closest]
+        if abs(correlation) > _NEAR_COPY:
+            matrix[closest, column] = -covariance[column, closest] / variances[closest]
+            matrix[:, column] /= np.sqrt(1 - correlation**2 + _LEAST_DIFFERENCE)
+    return matrix
+
+
+def measure(sample: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Each column's centre, its spread, and whether it varies by more than rounding noise."""
     precision = np.finfo(sample.dtype if sample.dtype == np.float32 else float).eps
     centre = sample.mean(0, dtype=float)

@@ -1,1 +1,1 @@
-"""The learner that `learn` uses when it is given none."""
+"""The network that `learn` fits when it is given no learner. It needs only NumPy and SciPy."""
