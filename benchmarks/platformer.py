@@ -24,6 +24,7 @@ from sklearn.svm import LinearSVC
 from imitation_envs import evaluate
 from imitation_envs.algorithms import behavior_cloning, dagger
 from imitation_envs.comparison.report import span
+from imitation_envs.evaluation import Evaluation
 from imitation_envs.experts import batched, make_expert
 from imitation_envs.wrappers import VectorDAggerWrapper
 
@@ -32,8 +33,12 @@ LEVELS, FIRST_SEED = 1000, 1_000_000  # of the test. Training and validation dra
 ROUNDS, LABELS_A_ROUND, ENVS, VALIDATION_LEVELS = 20, 5000, 32, 30
 
 
+def play(policy: Any, **settings: Any) -> Evaluation:
+    return evaluate(policy, gym.make_vec(ID, LEVELS, **settings), episodes=LEVELS, seed=FIRST_SEED)
+
+
 def test(policy: Any, **settings: Any) -> dict[str, float]:
-    return evaluate(policy, gym.make_vec(ID, LEVELS, **settings), episodes=LEVELS, seed=FIRST_SEED).metrics
+    return play(policy, **settings).metrics
 
 
 def report(name: str, *results: dict[str, float]) -> None:
@@ -68,7 +73,9 @@ def oracle() -> None:
         report(f"oracle, difficulty {difficulty}", test(make_expert(gym.make(ID)), difficulty=difficulty))
         print(f"  {labels_a_second(difficulty):,.0f} labels a CPU second")
     for skill in (0.9, 0.75, 0.5, 0.25, 0):
-        report(f"oracle, skill {skill}", test(make_expert(gym.make(ID), skill=skill)))
+        result = play(make_expert(gym.make(ID), skill=skill))
+        report(f"oracle, skill {skill}", result.metrics)
+        print(f"  progress from {span(100 * result.infos['progress'], 0)}% in single levels")
 
 
 def blind() -> None:

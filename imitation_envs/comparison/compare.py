@@ -4,6 +4,7 @@ import contextlib
 import functools
 import inspect
 import os
+import pickle
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -13,7 +14,6 @@ import gymnasium as gym
 import imitation_envs.algorithms
 from imitation_envs import wrappers
 from imitation_envs.adapters.kinds import kind_of
-from imitation_envs.common import pickling
 from imitation_envs.common.checks import check_count
 from imitation_envs.comparison.jobs import OnProgress, run_jobs
 from imitation_envs.comparison.report import Record, Records
@@ -23,6 +23,7 @@ from imitation_envs.learning.kinds import LearnerLike
 from imitation_envs.learning.policy import Policy
 from imitation_envs.learning.run import Run
 from imitation_envs.training.checkpoint.identity import describe, describe_env
+from imitation_envs.training.workers.serialization import dumps
 from imitation_envs.wrappers.mixin import DAggerMixin
 
 type Algorithm = str | Callable[..., Run]
@@ -174,7 +175,7 @@ def _learner_maker(learner: Any) -> Callable[[Any], LearnerLike]:
 
 def _copy_of(learner: LearnerLike, env: object) -> LearnerLike:
     try:
-        return pickling.loads(pickling.dumps(learner))
+        return pickle.loads(dumps(learner))
     except Exception as error:
         raise ValueError(
             f"the learner cannot be copied ({error!r}): pass a function of the env that makes it"

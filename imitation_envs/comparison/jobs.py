@@ -6,6 +6,7 @@ import gc
 import hashlib
 import json
 import os
+import pickle
 import pkgutil
 import time
 import warnings
@@ -17,11 +18,11 @@ import gymnasium as gym
 import joblib
 from gymnasium.envs.registration import EnvSpec
 
-from imitation_envs.common import pickling
 from imitation_envs.common.checks import check_count
 from imitation_envs.comparison.report import Record, Records
 from imitation_envs.storage.atomic import replacing
 from imitation_envs.training.progress import progress_bar
+from imitation_envs.training.workers.serialization import dumps
 
 type OnProgress = Callable[[int, int], None]
 """Told how many jobs are done, and how many there are."""
@@ -109,10 +110,10 @@ class _Copied:
 
     def __init__(self, function: Callable[..., Records]) -> None:
         specs = [_portable(spec) for spec in gym.registry.values()]
-        self.packed = pickling.dumps((function, specs))
+        self.packed = dumps((function, specs))
 
     def __call__(self, **job: object) -> Records:
-        function, specs = pickling.loads(self.packed)
+        function, specs = pickle.loads(self.packed)
         for spec in specs:
             gym.registry.setdefault(spec.id, spec)
         return function(**job)
