@@ -16,10 +16,10 @@ from imitation_envs.adapters import normalizers
 from imitation_envs.adapters.game_states import can_restore, game_states, restore_games
 from imitation_envs.adapters.masks import MaskReader
 from imitation_envs.adapters.metadata import read_metadata
-from imitation_envs.adapters.views import FunctionView, KeyView, View, ViewArgument
+from imitation_envs.adapters.views import View, ViewArgument
 from imitation_envs.spaces.actions import Actions
 from imitation_envs.spaces.nested import Batcher, join, leaves, put, split, take
-from imitation_envs.spaces.tensors import TensorMaker, is_tensor
+from imitation_envs.spaces.tensors import TensorMaker, is_tensor, to_numpy
 from imitation_envs.spaces.types import Batch, Flags
 
 type Seed = int | Sequence[int | None] | None
@@ -35,6 +35,7 @@ class EnvAdapter(ABC):
         expert_space, expert_batcher: those of the expert's view, `expert_obs`.
         raw_space: the space of one sub-env's whole observation, `raw_obs`.
         views: `learner_obs` and `expert_obs`, as they were given.
+        uses_tensors: whether the env speaks torch. That is known from the first reset on.
         live: the sub-envs whose next action will be played. The others wait for a reset.
         rng: for mixing and for mixtures. It is never the env's own generator.
         reward, terminated, truncated: those of the latest step.
@@ -69,6 +70,7 @@ class EnvAdapter(ABC):
         self._masks = MaskReader(env, self.actions, num_envs)
         self._mask: Flags | None = None
         self._is_stuck = False  # whether the mask leaves some sub-env no action
+        self.uses_tensors = False
         self._make_tensors: TensorMaker | None = None
         self._is_plain = not self._masks.has_method  # no views, masks or tensors, so that a step may skip all that
 
@@ -126,35 +128,35 @@ class EnvAdapter(ABC):
         """The env's `oracle`, `metrics`, `ratios`, `episodes` and `max_steps`; None for what it does not state."""
         return read_metadata(self.env)
 
-    @property
-    def uses_tensors(self) -> bool:
-        """Whether the env's arrays are not NumPy's. That is known from the first reset on."""
-        return self._make_tensors is not None
-
     def to_env(self, values: Any) -> Any:
         """NumPy values, in any dicts and tuples, as the env's own arrays: for a tensor env, copies on its device."""
         return values if self._make_tensors is None else self._make_tensors(values)
 
     def read_actions(self, actions: Any) -> np.ndarray:
-        """A packed copy of what a user passed to `step`."""
+        """A packed copy of what a user passed to `step`. It is only cast: the env may judge the values."""
         try:
-            return self.actions.read(actions, self.num_envs)
+            if self.actions.nested:
+                return self.actions.read_nested(actions, self.num_envs)
+            return np.array(to_numpy(actions), self.actions.dtype).reshape(self.action_shape)
         except TypeError, ValueError:
             wanted = f"an action in {self.action_space}"
             if self.num_envs > 1:
                 wanted += f" for each of {self.num_envs} envs"
             raise ValueError(f"expected {wanted}, not {actions!r}") from None
 
-    def use_views(self, learner_obs: ViewArgument, expert_obs: ViewArgument) -> None:
-        """Let each side see only a part or a function of the observations. Call it before the first reset."""
-        if learner_obs is not None or expert_obs is not None:
-            views = self._make_view("learner_obs", learner_obs), self._make_view("expert_obs", expert_obs)
-            self._set_views((learner_obs, expert_obs), *views)
+    def set_views(self, arguments: tuple[ViewArgument, ViewArgument], learner: View, expert: View) -> None:
+        """Let each side see only its view, from the next reset on."""
+        self.views, self.has_views, self._is_plain = arguments, True, False
+        self._learner_view, self._expert_view = learner, expert
+        self.obs = self._raw_obs = self._expert_obs = None
+        self.live = self.nobody
+        self.observation_space, self.batcher = learner.space, Batcher(learner.space)
+        self.expert_space, self.expert_batcher = expert.space, Batcher(expert.space)
 
     def copy_views(self, other: EnvAdapter) -> None:
         """Use the views of an adapter whose env has the same observations."""
         if other.has_views:
-            self._set_views(other.views, other._learner_view, other._expert_view)
+            self.set_views(other.views, other._learner_view, other._expert_view)
 
     def show(self, raw: Batch) -> None:
         """Make these the present observations, as if the env had returned them."""
@@ -216,33 +218,12 @@ class EnvAdapter(ABC):
         self.show(join(self.raw_space, parts))
         self.rng.bit_generator.state = json.loads(state["rng"].tobytes())
 
-    def _make_view(self, name: str, argument: ViewArgument) -> View:
-        if argument is None:
-            return View(self.raw_space)
-        if not callable(argument):
-            return KeyView(name, argument, self.raw_space)
-        with contextlib.suppress(Exception):
-            return FunctionView(argument, self.raw_space, self.to_env, real=None)
-        # It may need tensors, a real observation, or an env that is under way.
-        self.reset()
-        real, self.obs, self.live = self.obs, None, self.nobody
-        try:
-            return FunctionView(argument, self.raw_space, self.to_env, real)
-        except Exception as error:
-            raise ValueError(f"{name} fails on the env's first observation: {error!r}") from error
-
-    def _set_views(self, arguments: tuple[ViewArgument, ViewArgument], learner: View, expert: View) -> None:
-        self.views, self.has_views, self._is_plain = arguments, True, False
-        self._learner_view, self._expert_view = learner, expert
-        self._raw_obs = self._expert_obs = None
-        self.observation_space, self.batcher = learner.space, Batcher(learner.space)
-        self.expert_space, self.expert_batcher = expert.space, Batcher(expert.space)
-
     def _notice_tensors(self, observations: Any) -> None:
         """Learn from a reset's observations which kind of array the env uses."""
         tensors = [part for part in self.raw_batcher.split(observations) if is_tensor(part)]
         if tensors:
-            self._make_tensors, self._is_plain = TensorMaker(tensors[0]), False
+            self._make_tensors = TensorMaker(tensors[0])
+            self.uses_tensors, self._is_plain = True, False
 
     def _set_mask(self, mask: Flags | None) -> None:
         if mask is not None:

@@ -6,9 +6,9 @@ import numpy as np
 from gymnasium import spaces
 from gymnasium.vector import AutoresetMode
 
-from imitation_envs.adapters.layers import find_attribute
+from imitation_envs.adapters.layers import find_attribute, is_batched
 from imitation_envs.adapters.vector import VectorAdapter
-from imitation_envs.spaces.nested import children, leaves, split
+from imitation_envs.spaces.nested import children, split
 
 
 class BatchedEnvAdapter(VectorAdapter):
@@ -19,8 +19,7 @@ class BatchedEnvAdapter(VectorAdapter):
         if stated is not None:
             return stated
         space, num_envs = getattr(env, f"{kind}_space"), find_attribute(env, "num_envs")
-        is_batched = all(leaf.shape[:1] == (num_envs,) for leaf in leaves(space))
-        return _first_row(space) if is_batched else space
+        return _first_row(space) if is_batched(space, num_envs) else space
 
     def _usual_mode(self) -> AutoresetMode:
         """Isaac Lab resets within the step, though its older releases do not say so. ManiSkill's bare envs never do."""

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 import gymnasium as gym
 
 from imitation_envs.spaces.compatibility import layout
+from imitation_envs.spaces.nested import leaves
 
 if TYPE_CHECKING:
     from stable_baselines3.common.vec_env import VecEnv
@@ -34,10 +35,19 @@ def is_single(env: AnyEnv) -> bool:
     if not isinstance(env, gym.Env):
         return False
     num_envs = find_attribute(env, "num_envs")
-    if num_envs != 1:
-        return num_envs is None
+    if num_envs is None:
+        return True
     single_space = find_attribute(env, "single_observation_space")
-    return single_space is None or layout(single_space) == layout(env.observation_space)
+    if num_envs == 1:  # a wrapper may have taken the batch's axis away
+        return single_space is None or layout(single_space) == layout(env.observation_space)
+    # A single env may merely know how many there are of it.
+    has_rows = is_batched(env.observation_space, num_envs) and is_batched(env.action_space, num_envs)
+    return single_space is None and not has_rows and find_attribute(env, "device") is None
+
+
+def is_batched(space: gym.Space, num_envs: int) -> bool:
+    """Whether every array in a space has a row for each of so many envs."""
+    return all(leaf.shape[:1] == (num_envs,) for leaf in leaves(space))
 
 
 def has_subprocesses(base: object) -> bool:

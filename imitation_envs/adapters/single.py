@@ -17,6 +17,7 @@ class SingleAdapter(EnvAdapter):
 
     def __init__(self, env: gym.Env) -> None:
         super().__init__(env, 1, env.observation_space, env.action_space)
+        self._is_discrete = isinstance(env.action_space, gym.spaces.Discrete)
 
     def reset(self, seed: Seed = None, options: Options = None) -> tuple[Observation, dict[str, Any]]:
         observation, info = self.env.reset(seed=seed, options=options)
@@ -38,6 +39,8 @@ class SingleAdapter(EnvAdapter):
 
     def action_of(self, actions: np.ndarray) -> Action:
         """A packed batch of one as the env takes it."""
+        if self._is_plain and self._is_discrete:
+            return actions.item()
         action = self.actions.one(actions, 0)
         return action if self._make_tensors is None else self._make_tensors(action)
 

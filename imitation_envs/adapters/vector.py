@@ -125,8 +125,8 @@ class VectorAdapter(EnvAdapter):
         if INFO_KEY not in info and self._mask is None:
             return
         given, flags = info.get(INFO_KEY), info.get(f"_{INFO_KEY}")
-        is_batch = not (_holds_objects(given) or isinstance(given, dict)) or flags is None
-        if is_batch and (flags is None or bool(flags.all())):
+        is_one_array = not _holds_objects(given) and not isinstance(given, dict)
+        if flags is None or (is_one_array and flags.all()):
             mask = self._masks.of_batch(given)
         else:
             column = {INFO_KEY: given, f"_{INFO_KEY}": flags}
@@ -160,7 +160,7 @@ class VectorAdapter(EnvAdapter):
         if not has_final:
             return row
         # The rest is the next episode's, but for what a RecordEpisodeStatistics round the whole batch adds.
-        return {**final, "episode": row["episode"]} if "episode" in row else final
+        return {"episode": row["episode"], **final} if "episode" in row else final
 
     def reset_ended(self) -> None:
         if self._mode is AutoresetMode.DISABLED and self.ended is not None:

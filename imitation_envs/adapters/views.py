@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
-from imitation_envs.spaces.inference import example_observations, infer_space
+from imitation_envs.spaces.inference import infer_space
 from imitation_envs.spaces.nested import Batcher, children, count, take
 from imitation_envs.spaces.types import Batch
 
@@ -78,14 +78,16 @@ class KeyView(View):
 class FunctionView(View):
     """A user's function. It gets copies, as the env's own kind of array. Its space is found by trying it out."""
 
-    def __init__(self, function: Callable[[Any], Any], raw_space: spaces.Space, to_env: ToEnv, real: Any) -> None:
+    def __init__(
+        self, function: Callable[[Any], Any], raw_space: spaces.Space, to_env: ToEnv, examples: Batch | None = None
+    ) -> None:
         self._function = function
         self._raw_batcher = Batcher(raw_space)
-        examples, exhaustive = example_observations(raw_space) if real is None else (real, False)
         with np.errstate(all="ignore"):  # made-up observations may be impossible ones
-            outputs = self._outputs(examples, to_env)
-        is_batch = isinstance(function, batched)
-        super().__init__(infer_space(outputs, is_batch, raw_space, examples, exhaustive))
+            space = infer_space(
+                lambda raw: self._outputs(raw, to_env), isinstance(function, batched), raw_space, examples
+            )
+        super().__init__(space)
         self._batcher = Batcher(self.space)
 
     def __call__(self, raw: Any, to_env: ToEnv) -> Batch:

@@ -12,7 +12,6 @@ from imitation_envs.spaces.features import one_hot
 from imitation_envs.spaces.masks import FORBIDDEN, MaskLayout
 from imitation_envs.spaces.nested import join
 from imitation_envs.spaces.packing import split_columns
-from imitation_envs.spaces.tensors import to_numpy
 from imitation_envs.spaces.types import Action, Batch, Flags
 
 
@@ -98,10 +97,8 @@ class Actions(MaskLayout):
         error = self.to_values(actions).astype(float) - self.to_values(labels)
         return (error**2).mean(1) if self.continuous else error.any(1).astype(float)
 
-    def read(self, given: Any, count: int) -> np.ndarray:
-        """A packed copy of `count` actions in any form. They are only cast: the env may judge their values."""
-        if not self.nested:
-            return np.array(to_numpy(given), self.dtype).reshape(count, *self.shape)
+    def read_nested(self, given: Any, count: int) -> np.ndarray:
+        """A packed copy of `count` nested actions, from a batch or a list. Their values are cast, and not checked."""
         values = read_values(self, given, count, "it got")
         return self._pack_parts(split_columns(values, [part.width for part in self.parts]))
 

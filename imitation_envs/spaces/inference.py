@@ -3,7 +3,7 @@
 import copy
 import itertools
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
@@ -16,66 +16,86 @@ from imitation_envs.spaces.tensors import to_numpy
 from imitation_envs.spaces.types import Batch
 
 _SAMPLES = 24
-_MOST_TO_LIST = 4096
+_MOST_OBSERVATIONS = 4096  # of a finite space that is tried out whole
+_MOST_CATEGORIES = 64  # numbers in an output for which that is worth it
 
 
-def example_observations(space: spaces.Space) -> tuple[Batch, bool]:
-    """A batch of made-up observations, and whether it holds every one that there is. No generator is disturbed."""
-    parts = leaves(space)
-    if all(isinstance(leaf, spaces.Discrete | spaces.MultiDiscrete) for leaf in parts):
-        sizes, starts = map(np.concatenate, zip(*map(categories, parts)))
-        if math.prod(sizes.tolist()) <= _MOST_TO_LIST:
-            values = starts + np.array(list(itertools.product(*map(range, sizes))))
-            columns = split_columns(values, [math.prod(leaf.shape) for leaf in parts])
-            arrays = [block.reshape(-1, *leaf.shape) for block, leaf in zip(columns, parts)]
-            return Batcher(space).many(join(space, arrays)), True
-    sampler = copy.deepcopy(space)
-    sampler.seed(0)
-    return Batcher(space).stack([sampler.sample() for _ in range(_SAMPLES)]), False
+def infer_space(
+    function: Callable[[Batch], Any], gives_batch: bool, space: spaces.Space, examples: Batch | None = None
+) -> spaces.Space:
+    """The space of a function's outputs. No generator is disturbed.
 
-
-def infer_space(outputs: Any, is_batch: bool, input_space: spaces.Space, inputs: Batch, exhaustive: bool) -> Any:
-    """The space of a function's outputs. A part that it only passes on keeps its space.
+    A part that it only passes on keeps its space. Whole numbers made from a small finite space are categories.
 
     Args:
-        outputs: what it returned for `inputs`: one batch, or else a list.
-        is_batch: which of the two.
-        input_space, inputs: what it was given.
-        exhaustive: whether those were all that there are, so that whole numbers may count as categories.
+        function: takes a batch of observations.
+        gives_batch: whether it returns a batch, or else a list with an output for each.
+        space: the space of the observations.
+        examples: the observations to try it on. By default they are made up.
     """
-    rows = count(input_space, inputs)
-    enough_to_tell = exhaustive or rows >= _SAMPLES
-    passed_on = list(zip(leaves(input_space), split(input_space, inputs))) if enough_to_tell else []
+    if examples is not None:
+        return _Trial(space, examples, gives_batch).space_of(function(examples))
+    sampler = copy.deepcopy(space)
+    sampler.seed(0)
+    samples = Batcher(space).stack([sampler.sample() for _ in range(_SAMPLES)])
+    found = _Trial(space, samples, gives_batch).space_of(function(samples))
+    is_small = sum(math.prod(leaf.shape) for leaf in leaves(found)) <= _MOST_CATEGORIES
+    everything = _all_observations(space) if is_small else None
+    if everything is None:
+        return found
+    return _Trial(space, everything, gives_batch, is_complete=True).space_of(function(everything))
 
-    def space_of(part: Any) -> spaces.Space:
-        first = part if is_batch else part[0]
+
+def _all_observations(space: spaces.Space) -> Batch | None:
+    parts = leaves(space)
+    if not all(isinstance(leaf, spaces.Discrete | spaces.MultiDiscrete) for leaf in parts):
+        return None
+    sizes, starts = map(np.concatenate, zip(*map(categories, parts)))
+    if math.prod(sizes.tolist()) > _MOST_OBSERVATIONS:
+        return None
+    values = starts + np.array(list(itertools.product(*map(range, sizes))))
+    columns = split_columns(values, [math.prod(leaf.shape) for leaf in parts])
+    return Batcher(space).many(join(space, [block.reshape(-1, *leaf.shape) for block, leaf in zip(columns, parts)]))
+
+
+class _Trial:
+    """Reads a space off the outputs for some inputs, which `is_complete` if they are all that there are."""
+
+    def __init__(self, space: spaces.Space, inputs: Batch, gives_batch: bool, is_complete: bool = False) -> None:
+        self._rows = count(space, inputs)
+        self._gives_batch = gives_batch
+        self._is_complete = is_complete
+        enough_to_tell = is_complete or self._rows >= _SAMPLES
+        self._inputs = list(zip(leaves(space), split(space, inputs))) if enough_to_tell else []
+
+    def space_of(self, outputs: Any) -> spaces.Space:
+        first = outputs if self._gives_batch else outputs[0]
         if isinstance(first, Mapping):
-            return spaces.Dict([(key, space_of(child(part, key))) for key in first])
+            return spaces.Dict([(key, self.space_of(self._part(outputs, key))) for key in first])
         if isinstance(first, tuple):
-            return spaces.Tuple([space_of(child(part, index)) for index in range(len(first))])
-        values = np.asarray(to_numpy(part) if is_batch else [to_numpy(row) for row in part])
-        if values.dtype.kind not in "fiub" or values.shape[:1] != (rows,) or values.size == 0:
+            return spaces.Tuple([self.space_of(self._part(outputs, index)) for index in range(len(first))])
+        values = np.asarray(to_numpy(outputs) if self._gives_batch else [to_numpy(row) for row in outputs])
+        if values.dtype.kind not in "fiub" or values.shape[:1] != (self._rows,) or values.size == 0:
             raise ValueError(f"it must return numbers for each observation, in any dicts and tuples, not {first!r}")
-        for leaf, given in passed_on:
+        for leaf, given in self._inputs:
             if values.dtype == given.dtype and np.array_equal(values, given):
                 return leaf
-        return _array_space(values, exhaustive)
+        return self._array_space(values, has_dtype=hasattr(first, "dtype"))
 
-    def child(part: Any, key: Any) -> Any:
-        return part[key] if is_batch else [row[key] for row in part]
+    def _part(self, outputs: Any, key: Any) -> Any:
+        return outputs[key] if self._gives_batch else [row[key] for row in outputs]
 
-    return space_of(outputs)
-
-
-def _array_space(values: np.ndarray, exhaustive: bool) -> spaces.Space:
-    shape, dtype = values.shape[1:], values.dtype
-    if dtype.kind == "f":
-        return spaces.Box(-np.inf, np.inf, shape, dtype.type)
-    if dtype.kind == "b":
-        return spaces.MultiBinary(shape if len(shape) > 1 else shape[0]) if shape else spaces.Discrete(2)
-    if exhaustive and len(shape) <= 1:
-        start = values.min(0).astype(int)
-        sizes = values.max(0).astype(int) - start + 1
-        if np.max(sizes) <= len(values):
-            return spaces.MultiDiscrete(sizes, start=start) if shape else spaces.Discrete(sizes, start=start)
-    return spaces.Box(np.iinfo(dtype).min, np.iinfo(dtype).max, shape, dtype.type)
+    def _array_space(self, values: np.ndarray, has_dtype: bool) -> spaces.Space:
+        shape, dtype = values.shape[1:], values.dtype
+        if dtype.kind == "f":
+            return spaces.Box(-np.inf, np.inf, shape, dtype.type)
+        if dtype.kind == "b":
+            return spaces.MultiBinary(shape if len(shape) > 1 else shape[0]) if shape else spaces.Discrete(2)
+        if self._is_complete and len(shape) <= 1:
+            start = values.min(0).astype(int)
+            sizes = values.max(0).astype(int) - start + 1
+            if 1 < np.max(sizes) <= self._rows:
+                return spaces.MultiDiscrete(sizes, start=start) if shape else spaces.Discrete(sizes, start=start)
+        if not has_dtype:  # Python's ints may turn into floats at another observation, as with max(0, x)
+            return spaces.Box(-np.inf, np.inf, shape, np.float64)
+        return spaces.Box(np.iinfo(dtype).min, np.iinfo(dtype).max, shape, dtype.type)

@@ -72,12 +72,20 @@ class MaskLayout(ActionLayout):
             return np.hstack([part._flat_mask(piece, count) for part, piece in pieces])
         if given is None:  # one leaf of a nested space may go without
             return np.ones((count, self.mask_width), bool)
-        if isinstance(given, tuple) and len(given) == self.width:  # a mask for each entry of a MultiDiscrete
+        if self._has_a_piece_for_each_entry(given, count):
             given = np.hstack([np.reshape(to_numpy(piece), (count, -1)) for piece in given])
         flat = np.asarray(to_numpy(given)).reshape(count, -1)
-        if self.binary and flat.shape[1] == self.width:  # Gymnasium's: 0 must be off, 1 must be on, 2 is free
-            return np.stack([flat != 1, flat != 0], axis=2).reshape(count, -1)
-        return flat.astype(bool)
+        if not self.binary or flat.shape[1] != self.width:
+            return flat.astype(bool)
+        # One value a button: whether it may be pressed, or Gymnasium's 0 (must be off), 1 (must be on) and 2 (free).
+        may_be_off = np.ones_like(flat) if flat.dtype == bool else flat != 1
+        return np.stack([may_be_off, flat != 0], axis=2).reshape(count, -1)
+
+    def _has_a_piece_for_each_entry(self, given: Any, count: int) -> bool:
+        """Whether this is a `MultiDiscrete`'s mask in pieces, and no list with a flat mask for each row."""
+        if not isinstance(given, tuple | list) or len(given) != self.width:
+            return False
+        return count == 1 or np.ndim(given[0]) == 2
 
     def _allowed_entries(self, values: np.ndarray, mask: Flags) -> Flags:
         choices = (values[:, self._choosing] - self.low[self._choosing]).astype(int)

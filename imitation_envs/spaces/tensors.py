@@ -1,5 +1,6 @@
-"""The one place where torch's tensors, and other libraries' arrays, turn into NumPy's and back."""
+"""The one place where torch's tensors turn into NumPy's arrays, and back."""
 
+import sys
 from collections.abc import Mapping
 from typing import Any
 
@@ -7,25 +8,28 @@ import numpy as np
 
 from imitation_envs.common.lazy import require
 
+_COMMONEST = frozenset({np.ndarray, int, float, np.int64})
+
 
 def is_tensor(value: object) -> bool:
-    """Whether this is an array of another library than NumPy."""
-    return not isinstance(value, np.ndarray | np.generic) and hasattr(value, "__dlpack__")
+    """Whether this is a torch tensor. Whoever has one has imported torch."""
+    torch = sys.modules.get("torch")
+    return torch is not None and isinstance(value, torch.Tensor)
 
 
 def to_numpy(value: Any) -> Any:
     """A tensor on any device, or a list of them, in NumPy. It may share their memory. All else stays as it is."""
-    if type(value) is np.ndarray:
+    if type(value) in _COMMONEST:
         return value
     if is_tensor(value):
-        return np.asarray(value.detach().cpu() if hasattr(value, "detach") else value)
+        return value.numpy(force=True)
     if isinstance(value, list | tuple) and any(map(is_tensor, value)):
         return [to_numpy(item) for item in value]
     return value
 
 
 class TensorMaker:
-    """Call it with NumPy values, in any dicts and tuples, to get copies of the example's kind, on its device."""
+    """Call it with NumPy values, in any dicts and tuples, to get copies as tensors on the example's device."""
 
     def __init__(self, example: Any) -> None:
         require("array_api_compat", "torch")

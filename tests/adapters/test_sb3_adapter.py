@@ -1,5 +1,6 @@
 """SB3's `VecNormalize` and frame stacks, seen through."""
 
+import gymnasium as gym
 import numpy as np
 import pytest
 from gymnasium import spaces
@@ -15,7 +16,12 @@ from toys import Clock, Draws, drive
 
 
 def draws(space):
-    return lambda: Draws(space(), spaces.Discrete(2), lambda obs: 0)
+    def make():
+        env = gym.Wrapper(Draws(space(), spaces.Discrete(2), lambda obs: 0))
+        env.observation_space = space()  # for VecNormalize to write over
+        return env
+
+    return make
 
 
 def picture():

@@ -72,7 +72,9 @@ def test_gymnasiums_own_converters_change_nothing():
 
 @pytest.mark.parametrize(("wrapper", "simulator"), SIMULATORS)
 def test_the_wrapper_hands_tensors_on(wrapper, simulator):
-    env = wrapper(simulator(), torch_expert, learner_obs=lambda obs: torch.flip(obs["policy"], [0]), expert_obs="teacher")
+    env = wrapper(
+        simulator(), torch_expert, learner_obs=lambda obs: torch.flip(obs["policy"], [0]), expert_obs="teacher"
+    )
     assert env.single_observation_space.shape == (2,) and env.observation_space.shape == (3, 2)
     first, _ = env.reset(seed=0)
     obs, *columns, info = env.step(torch.ones(3, 2, requires_grad=True) / 2)

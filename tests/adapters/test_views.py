@@ -91,12 +91,14 @@ def test_a_view_that_does_not_fit_is_refused(view, message):
 
 
 def test_a_game_goes_on_from_its_state_and_a_twin_keeps_the_views():
-    first, second = (adapt_env(gym.make_vec("imitation_envs/Kart-v0", 2, "sync"), [1, 0], np.abs) for _ in range(2))
+    first, second = (
+        adapt_env(gym.make_vec("imitation_envs/KartRacing-v0", 2, "sync"), [1, 0], np.abs) for _ in range(2)
+    )
     first.reset(3)
     first.step(first.actions.random(2, first.rng))
     second.load_state_dict(first.state_dict())
     for adapter in (first, second):
         adapter.step(adapter.actions.random(2, adapter.rng))
     assert np.array_equal(first.expert_obs, second.expert_obs) and second.steps.tolist() == [2, 2]
-    twin = adapt_env(gym.make("imitation_envs/Kart-v0"), [1, 0]).twin(3)
+    twin = adapt_env(gym.make("imitation_envs/KartRacing-v0"), [1, 0]).twin(3)
     assert np.array_equal(twin.reset(0)[0], twin.raw_obs[:, [1, 0]])

@@ -67,6 +67,8 @@ def test_nothing_forbidden_is_chosen(space):
         (spaces.Discrete(3), np.int8([1, 0, 1]), [1, 0, 1]),
         (spaces.MultiDiscrete([2, 3]), (np.int8([0, 1]), np.int8([1, 1, 0])), [0, 1, 1, 1, 0]),
         (spaces.MultiBinary(3), np.int8([0, 1, 2]), [1, 0, 0, 1, 1, 1]),
+        (spaces.MultiBinary(2), np.array([True, False]), [1, 1, 1, 0]),
+        (spaces.MultiDiscrete([2, 3]), [[0, 1], [1, 1, 0]], [0, 1, 1, 1, 0]),
         (ARM, {"grip": [True, False, True]}, [1, 0, 1]),
         (spaces.Tuple([spaces.Discrete(2), spaces.Discrete(2)]), (None, [0, 1]), [1, 1, 0, 1]),
     ],

@@ -44,7 +44,7 @@ def test_an_entry_point_may_wrap():
 
 def test_json_says_when_it_could_not_hold_the_expert():
     text = DAggerWrapper(gym.make("CartPole-v1"), lambda obs: 0).spec.to_json()
-    with pytest.raises(ValueError, match="cannot hold .*lambda"):
+    with pytest.raises(ValueError, match=r"cannot hold .*lambda"):
         gym.make(EnvSpec.from_json(text))
 
 
