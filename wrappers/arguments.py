@@ -35,7 +35,7 @@ def attach(wrapper: Any, adapter: EnvAdapter, *arguments: Any) -> None:
         return wrapper._attach(adapter, *arguments)
     from imitation_envs.wrappers.labeller import Labeller
 
-    wrapper.labeller = Labeller(adapter, *arguments)
+    wrapper.labeller = Labeller(adapter, arguments[0], arguments[1] or 0.0, *arguments[2:])
 
 
 class Recorded(str):

@@ -31,7 +31,7 @@ class SB3DAggerWrapper(DAggerMixin, VecEnvWrapper):
         venv: VecEnv,
         expert: object = None,
         *,
-        beta: float = 0.0,
+        beta: float | None = None,
         query: StepHook | None = None,
         dataset: Dataset | None = None,
         learner_obs: ViewArgument = None,

@@ -24,9 +24,10 @@ class DAggerWrapper(DAggerMixin, gym.Wrapper, gym.utils.RecordConstructorArgs):
     Args:
         env: any Gymnasium env. One that plays a batch, as Isaac Lab's do, is stepped as by `VectorDAggerWrapper`.
         expert: a function of one observation, a fitted model, `batched(fn)`, `privileged(fn)` or an `Expert`.
-            By default, the env's own oracle.
-        beta: the probability that the expert's action is executed in place of yours. Leave it at 0 under a
-            running RL algorithm, which would take the outcome for that of its own action.
+            By default, the env's own oracle. With a `dataset`, none is needed until a label is asked for.
+        beta: the probability that the expert's action is executed in place of yours; by default, never. It is
+            also `learn`'s default. Leave it out under a running RL algorithm, which would take the outcome for
+            that of its own action.
         query: a rule for when to ask the expert. By default it is asked at every step.
         dataset: labels to add to.
         learner_obs: what the learner sees: a key of a `Dict` observation, a list of keys, a function of one
@@ -39,7 +40,7 @@ class DAggerWrapper(DAggerMixin, gym.Wrapper, gym.utils.RecordConstructorArgs):
         env: gym.Env,
         expert: object = None,
         *,
-        beta: float = 0.0,
+        beta: float | None = None,
         query: StepHook | None = None,
         dataset: Dataset | None = None,
         learner_obs: ViewArgument = None,

@@ -30,7 +30,7 @@ class VectorDAggerWrapper(DAggerMixin, gym.vector.VectorWrapper):
         env: gym.vector.VectorEnv | gym.Env,
         expert: object = None,
         *,
-        beta: float = 0.0,
+        beta: float | None = None,
         query: StepHook | None = None,
         dataset: Dataset | None = None,
         learner_obs: ViewArgument = None,
