@@ -22,6 +22,7 @@ from toys import Draws
 
 STATE, IMAGE = spaces.Box(-2, 2, (4,)), spaces.Box(0, 255, (36, 40, 3), np.uint8)
 MIXED = spaces.Dict({"camera": IMAGE, "gear": spaces.Discrete(3), "state": STATE})
+STORED = Path(__file__).parent / "samples"
 GRADES = spaces.Box(0, 4, (4,))
 CHOICE, TORQUES = spaces.Discrete(3), spaces.Box(-2, 2, (2,))
 

@@ -8,6 +8,8 @@ import threading
 import gymnasium as gym
 import numpy as np
 import pytest
+import scipy.special
+import scipy.stats
 import torch
 from gymnasium import spaces
 from sklearn import calibration, compose, ensemble, gaussian_process, linear_model, naive_bayes, preprocessing, svm
@@ -58,9 +60,11 @@ def other_estimators():
         [("bent", preprocessing.SplineTransformer(), slice(2))], remainder="passthrough"
     )
     search = RandomizedSearchCV(svm.SVC(), {"C": [1, 2]}, n_iter=2, cv=2, scoring="accuracy")
+    drawn_search = RandomizedSearchCV(logistic, {"alpha": scipy.stats.loguniform(0.01, 1)}, n_iter=2, cv=2)
     return {
         "bare-search": search,
         "scored-search": make_pipeline(preprocessing.FunctionTransformer(np.tanh), search),
+        "drawn-search": make_pipeline(preprocessing.FunctionTransformer(scipy.special.expit), drawn_search),
         "columns": make_pipeline(columns, SelectKBest(k=8), logistic),
         "pooled": make_pipeline(FeatureAgglomeration(3), linear_model.TweedieRegressor()),
         "calibrated": calibration.CalibratedClassifierCV(svm.LinearSVC(), cv=2),
@@ -212,7 +216,17 @@ def test_trust_cannot_be_given_wholesale(tmp_path):
 
 
 def test_plain_values_keep_their_types(tmp_path):
-    values = [{1: (2.5, None), (3,): "é"}, {4}, b"\0", 1j, np.float32(0.1), np.str_("a"), np.dtype("i2"), float("inf")]
+    values = [
+        {1: (2.5, None), (3,): "é"},
+        {4},
+        b"\0",
+        bytearray(2),
+        1j,
+        np.float32(0.1),
+        np.str_("a"),
+        np.dtype("i2"),
+        float("inf"),
+    ]
     values += [collections.deque([1], 3), collections.defaultdict(list, a=[2]), np.array([[None], ["a"]]), np.array(2)]
     rng = np.random.default_rng(5)
     held, *generators = again(Assembly([values, rng, rng]), tmp_path, trusted=[Assembly, Gain]).held

@@ -1,6 +1,7 @@
 """Stored files open under later releases, both of this package and of scikit-learn."""
 
 import json
+import pkgutil
 from pathlib import Path
 
 import numpy as np
@@ -9,11 +10,14 @@ import sklearn
 from gymnasium import spaces
 from sklearn.naive_bayes import GaussianNB
 
-from file_samples import STATE, Threshold, behaviour, draw, estimators, fit, rewrite
+from file_samples import STATE, Threshold, behaviour, draw, estimators, fit, in_new_process, rewrite
 from imitation_envs import Dataset, load_policy
 from imitation_envs.learning.sklearn.formulas import Formula
+from imitation_envs.spaces.actions import Actions
+from imitation_envs.spaces.features import Features
 from imitation_envs.spaces.nested import split
 from imitation_envs.storage.archive import VERSION
+from imitation_envs.storage.names import MOVED, name_of
 
 DATA = Path(__file__).parents[1] / "samples"
 POLICIES = sorted(DATA.glob("files-*/*.policy"))
@@ -82,6 +86,42 @@ def test_estimators_that_now_act_differently_are_never_used(tmp_path, monkeypatc
     monkeypatch.setattr(GaussianNB, "predict", lambda self, inputs: np.zeros(len(inputs)))
     with pytest.raises(ValueError, match=rf"{sklearn.__version__} cannot .*differently\): install scikit-learn==0.1"):
         load_policy(path)
+
+
+def test_an_estimator_that_cannot_be_checked_is_refused(tmp_path):
+    policy = fit(estimators()["svc"][0])
+    vars(policy.estimators[0])["_renamed"] = vars(policy.estimators[0]).pop("_dual_coef_")
+    policy.save(tmp_path / "svc")
+    with pytest.raises(ValueError, match="its SVC cannot be checked"):
+        load_policy(tmp_path / "svc")
+
+
+def test_a_private_name_that_has_moved_fails_only_its_own_estimator(tmp_path):
+    for name in ("logistic", "svc", "histogram-boosting"):
+        fit(estimators()[name][0]).save(tmp_path / name)
+    code = """
+import json, sys, sklearn.ensemble._hist_gradient_boosting.predictor as predictor, sklearn.svm._base as base
+del predictor.TreePredictor, base.BaseLibSVM
+from imitation_envs import load_policy
+for name in ("logistic", "svc"):
+    load_policy(f"{sys.argv[1]}/{name}").save(f"{sys.argv[1]}/again")
+try:
+    load_policy(f"{sys.argv[1]}/histogram-boosting")
+except ValueError as error:
+    print(json.dumps(str(error)))
+"""
+    assert "TreePredictor, which the installed release of that library does not have" in in_new_process(code, tmp_path)
+
+
+@pytest.mark.parametrize("ours", [[Features, Actions], [old for old in MOVED if old.endswith(("Features", "Actions"))]])
+def test_an_own_policy_that_holds_our_objects_under_their_old_paths(ours):
+    policy = load_policy(DATA / "runs-v1" / "own.policy", trusted=["released_runs.LinearPolicy", *ours])
+    assert type(policy.features) is Features and policy.decoder.space == policy.action_space
+    assert all(policy.action_space.contains(action) for action in policy.act(draw(policy.observation_space, 5)))
+
+
+def test_every_old_path_leads_to_what_has_that_name_now():
+    assert [name_of(pkgutil.resolve_name(new)) for new in MOVED.values()] == list(MOVED.values())
 
 
 @pytest.mark.parametrize("space", [spaces.Box(-1e308, 1e308, (3,), float), spaces.Box(-np.inf, np.inf, (3,))])

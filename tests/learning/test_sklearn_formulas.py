@@ -19,7 +19,7 @@ CATEGORICAL = {"categorical_features": [0]}
 
 # Each with its actions, and the cause that it has no formula.
 WITHOUT = [
-    (ensemble.RandomForestClassifier(3, **CATEGORICAL), GAPS, "RandomForestClassifier with categorical_features"),
+    (ensemble.ExtraTreesClassifier(3, **CATEGORICAL), GAPS, "ExtraTreesClassifier with categorical_features"),
     (tree.DecisionTreeRegressor(**CATEGORICAL), TORQUES, "DecisionTreeRegressor with categorical_features"),
     (
         ensemble.HistGradientBoostingClassifier(max_iter=2, early_stopping=True, scoring="accuracy", **CATEGORICAL),

@@ -173,6 +173,7 @@ FAULTS = {
     "a feature past the end": ("boosting", lambda one: tree_nodes(one.estimators_[1, 2])["feature"].put(0, 4)),
     "too few columns": ("boosting", lambda one: setattr(one.init_, "class_prior_", np.ones(2))),
     "a histogram's child": ("histogram-boosting", lambda one: one._predictors[1][0].nodes["right"].put(0, 999)),
+    "a category unknown": ("histogram-boosting", lambda one: one._predictors[0][0].nodes["is_categorical"].put(0, 1)),
     "a neighbour past the end": ("neighbours", lambda one: one._tree.get_arrays()[1].put(0, 60)),
     "a class past the end": ("neighbours", lambda one: one._y.put(0, 3)),
     "too many vectors": ("svc", lambda one: one._n_support.put(0, 50)),

@@ -51,8 +51,8 @@ def _network(policy: NetworkPolicy, parts: list[Value]) -> Value:
 
 def _images(policy: ImagePolicy, parts: list[Value]) -> Value:
     columns = []
-    for layer, (place, patches) in zip(policy.filters, policy.inputs.patches.items()):
-        filtered = dense(_patches(parts[place], patches), [layer])
+    for (place, patches), background, layer in zip(policy.inputs.patches.items(), policy.backgrounds, policy.filters):
+        filtered = dense(_patches(parts[place], patches) - background, [layer])
         columns.append(filtered.reshape(patches.count * len(layer[1])))
     if policy.inputs.others:
         all_leaves = leaves(policy.observation_space)

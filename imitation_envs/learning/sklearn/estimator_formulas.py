@@ -37,6 +37,7 @@ LINEAR = (
     *(svm.LinearSVC, svm.LinearSVR),
 )
 NETWORKS = (neural_network.MLPClassifier, neural_network.MLPRegressor)
+_MOST_PAIR_WEIGHTS = 20_000_000  # an SVM's formula has one for each support vector and each pair of classes
 
 
 def stages_of(estimator: Estimator) -> Stages:
@@ -153,6 +154,8 @@ def _support_vectors(model: Estimator) -> Stages:
     if len(dual) == 1:
         return [kernel, linear(dual.T, model.intercept_)]
     classes = len(model.classes_)
+    if dual.size * classes // 2 > _MOST_PAIR_WEIGHTS:
+        raise NoFormula(f"{type(model).__name__} with so many classes and support vectors")
     owner = np.repeat(np.arange(classes), model.n_support_)  # each vector's class
     pairs = itertools.combinations(range(classes), 2)
     weights = np.stack([dual[j - 1] * (owner == i) + dual[i] * (owner == j) for i, j in pairs], axis=1)

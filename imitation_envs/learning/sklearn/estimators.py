@@ -17,7 +17,10 @@ type Estimator = Any
 type Matrix = Any
 """Features with a row for each observation: a NumPy array or a SciPy sparse matrix."""
 
-_ONE_FOR_EACH = (multiclass.OneVsOneClassifier, multiclass.OneVsRestClassifier, multioutput.MultiOutputRegressor)
+_ONE_FOR_EACH = (
+    *(multiclass.OneVsOneClassifier, multiclass.OneVsRestClassifier),
+    *(multioutput.MultiOutputClassifier, multioutput.MultiOutputRegressor),
+)
 
 
 def regresses(estimator: Estimator) -> bool:
@@ -47,7 +50,7 @@ def final_step(estimator: Estimator) -> Estimator:
 
 def inner_model(estimator: Estimator) -> Estimator:
     """The model of which a search, or a one-against-one and its like, fits copies. Else the estimator itself."""
-    if is_search(estimator) or isinstance(estimator, _ONE_FOR_EACH):
+    if is_search(estimator) or isinstance(estimator, (*_ONE_FOR_EACH, Renumbered)):
         return inner_model(estimator.estimator)
     return estimator
 

@@ -32,6 +32,7 @@ def describe(policy: EstimatorPolicy) -> dict[str, object]:
     return {
         "scored": policy.scored,
         "sparse": policy.sparse,
+        "accepts_nan": policy.accepts_nan,
         "release": sklearn.__version__,
         "estimators": None if has_stand_ins else policy.estimators,
         "trials": trials,
@@ -47,6 +48,8 @@ def build(part: Part, observation_space: Space, action_space: Space) -> Estimato
     def policy_of(estimators: list[Estimator]) -> EstimatorPolicy:
         check_estimators(estimators)
         policy = EstimatorPolicy(observation_space, action_space, estimators, part("scored"), part("sparse"))
+        with contextlib.suppress(KeyError):  # in format 1. A formula cannot tell, as an estimator does
+            policy.accepts_nan = bool(part("accepts_nan"))
         if must_try:
             _try(policy, trials)
         if formulas is not None:
