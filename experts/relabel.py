@@ -25,9 +25,11 @@ class _StoredRows:
         self.action_space, self.actions = action_space, Actions(action_space)
         self.rng = np.random.default_rng(0)
         self.num_envs = 1
+        self.has_views = False
 
     def load(self, observations: Batch, mask: Flags | None, steps: np.ndarray) -> None:
-        self.expert_obs, self.mask, self.steps = observations, mask, steps
+        self.obs = self.expert_obs = observations
+        self.mask, self.steps = mask, steps
 
     def to_env(self, batch: Batch) -> Batch:
         return batch

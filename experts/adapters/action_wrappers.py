@@ -25,14 +25,14 @@ class OuterActions:
     """Maps actions of the innermost env to those of the outermost wrapper that have the same effect."""
 
     def __init__(self, env: AnyEnv) -> None:
-        self._rescalings: list[tuple[np.ndarray, np.ndarray]] = []  # inner = offset + slope * outer; inside first
+        self.rescalings: list[tuple[np.ndarray, np.ndarray]] = []  # inner = offset + slope * outer; inside first
         for inner, layer in itertools.pairwise(reversed(layers(env))):
             transforms = isinstance(layer, gym.ActionWrapper | gym.vector.VectorActionWrapper)
             if isinstance(layer, _RESCALERS):
                 single = vars(layer).get("wrapper", layer)  # the vector kind holds one of the single kind
                 offset = single.func(np.zeros(single.action_space.shape))
                 slope = single.func(np.ones(single.action_space.shape)) - offset
-                self._rescalings.append((offset, slope))
+                self.rescalings.append((offset, slope))
             elif not isinstance(layer, _HARMLESS) and (transforms or _action_space(layer) != _action_space(inner)):
                 raise ValueError(
                     f"the expert answers in the unwrapped env's action space, but {type(layer).__name__} changes "
@@ -42,10 +42,10 @@ class OuterActions:
 
     def __call__(self, answer: Any) -> object:
         """The same answer, or batch of answers, in the outer space."""
-        if not self._rescalings or answer is None:
+        if not self.rescalings or answer is None:
             return answer
         if isinstance(answer, Answer):
             return dataclasses.replace(answer, action=self(answer.action))
-        for offset, slope in self._rescalings:
+        for offset, slope in self.rescalings:
             answer = (np.asarray(to_numpy(answer)) - offset) / slope
         return answer

@@ -153,7 +153,7 @@ class FunctionAdapter(ExpertAdapter):
 
     def _label(self, query_mask: Flags, labels: np.ndarray, answered: Flags) -> None:
         adapter = self.adapter
-        observations = adapter.obs if self.as_policy else adapter.expert_obs
+        observations = self.observations if adapter.has_views else adapter.obs
         for env_index, asked in enumerate(query_mask.tolist()):
             if asked:
                 observation = adapter.to_env(self.batcher.row(observations, env_index))

@@ -6,14 +6,11 @@ import numpy as np
 
 from imitation_envs.adapters.base import EnvAdapter
 from imitation_envs.experts.adapters.base import BatchAdapter
+from imitation_envs.experts.adapters.pixel_scale import took_whole_pixels
 from imitation_envs.experts.base import AnyExpert
 from imitation_envs.spaces.features import Features
-from imitation_envs.spaces.nested import count, is_image, join, leaves, split, take
+from imitation_envs.spaces.nested import count, is_image, leaves, split, take
 from imitation_envs.spaces.types import Batch
-
-_TRIAL_PICTURES = 64
-_FLAT = 0.1  # a smaller spread of outputs, in half-ranges of the action or in margins, is hardly a response
-_LIVELIER = 10  # times; a linear model's response differs 255-fold between the two scales
 
 
 class EstimatorAdapter(BatchAdapter):
@@ -36,9 +33,10 @@ class EstimatorAdapter(BatchAdapter):
     def answer(self, env_indices: np.ndarray) -> object:
         """The estimator's predictions for these sub-envs."""
         observations = take(self.observations, env_indices)
-        if self._scale_is_open and self._took_whole_pixels(observations):
-            self._features = Features(self.observation_space, scale_images=False)
-        self._scale_is_open = False
+        if self._scale_is_open:
+            is_whole = took_whole_pixels(self.expert, self.observation_space, self.adapter.actions, observations)
+            self._features = Features(self.observation_space, scale_images=not is_whole)
+            self._scale_is_open = False
         return self.predict(observations)
 
     def predict(self, observations: Batch) -> object:
@@ -58,34 +56,3 @@ class EstimatorAdapter(BatchAdapter):
             if np.isfinite(values).all():
                 return actions.from_values(values)
         return answers
-
-    def _took_whole_pixels(self, observations: Batch) -> bool:
-        """Whether it was fitted on pixels from 0 to 255. To such a model, all pictures in [0, 1] look nearly black."""
-        pictures = self._trial_pictures(observations)
-        scaled = self._spread(self._features(pictures))
-        whole = self._spread(Features(self.observation_space, scale_images=False)(pictures))
-        return scaled < _FLAT and whole > _LIVELIER * scaled
-
-    def _trial_pictures(self, observations: Batch) -> Batch:
-        """The first observation many times over, with its pictures shifted, dimmed and mixed with noise."""
-        rng = np.random.default_rng(0)
-        parts = split(self.observation_space, take(observations, np.zeros(_TRIAL_PICTURES, int)))
-        for part, leaf in zip(parts, leaves(self.observation_space)):
-            for picture in part if is_image(leaf) else ():
-                shifted = np.roll(picture, rng.integers(picture.shape[:2]), (0, 1))
-                noise = rng.uniform(0, 255, picture.shape) * rng.random()
-                share = rng.random() ** 2
-                picture[:] = (1 - share) * shifted + share * noise
-        return join(self.observation_space, parts)
-
-    def _spread(self, inputs: np.ndarray) -> float:
-        """How much the estimator's most responsive output varies over these inputs."""
-        method = next(name for name in ("decision_function", "predict_proba", "predict") if hasattr(self.expert, name))
-        outputs = getattr(self.expert, method)(np.nan_to_num(inputs, posinf=0, neginf=0))
-        outputs = np.hstack(outputs) if isinstance(outputs, list) else outputs  # a list has one entry a target
-        spreads = np.reshape(outputs, (len(inputs), -1)).astype(float).std(0)
-        actions = self.adapter.actions
-        if actions.continuous and len(spreads) == actions.width:
-            half_ranges = actions.high / 2 - actions.low / 2
-            spreads /= np.where(np.isfinite(half_ranges) & (half_ranges > 0), half_ranges, 1)
-        return float(spreads.max())

@@ -10,12 +10,12 @@ from imitation_envs.adapters.base import EnvAdapter
 from imitation_envs.adapters.layers import is_single, layers
 from imitation_envs.adapters.subenvs import SubEnvObjects
 from imitation_envs.experts.adapters.action_wrappers import OuterActions
-from imitation_envs.experts.adapters.base import BatchAdapter, ExpertAdapter, take_answer
+from imitation_envs.experts.adapters.base import ExpertAdapter, take_answer
 from imitation_envs.experts.base import Expert, Oracle, privileged
 from imitation_envs.spaces.types import Action, Flags, Observation
 
 
-class OracleAdapter(BatchAdapter):
+class OracleAdapter(ExpertAdapter):
     """One of our oracles on one of our envs, where the state rows are at hand."""
 
     reads_env = True
@@ -25,12 +25,15 @@ class OracleAdapter(BatchAdapter):
         self._base = layers(adapter.env)[-1]
         self._to_outer = OuterActions(adapter.env)
 
-    def answer(self, env_indices: np.ndarray) -> object:
-        """The oracle's actions for these sub-envs."""
-        state = self._base.state
-        if len(env_indices) < len(state):
-            state = state[env_indices]
-        return self._to_outer(self.expert.label(self._base.game, state))
+    def _label(self, query_mask: Flags, labels: np.ndarray, answered: Flags) -> None:
+        game, state = self._base.game, self._base.state
+        asks_all = 0 not in query_mask.tobytes()  # many times as quick as `all` on a few flags
+        if asks_all and not self._to_outer.rescalings and self.adapter.mask is None:
+            labels[:] = self.expert.label(game, state)  # these need no check
+            answered.fill(True)
+        elif query_mask.any():
+            answers = self._to_outer(self.expert.label(game, state[query_mask]))
+            self._keep_many(query_mask.nonzero()[0], answers, labels, answered)
 
 
 class NativeAdapter(ExpertAdapter):

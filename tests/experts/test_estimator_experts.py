@@ -6,7 +6,7 @@ import gymnasium as gym
 import numpy as np
 import pytest
 from gymnasium import spaces
-from sklearn.linear_model import Ridge, RidgeClassifier
+from sklearn.linear_model import LinearRegression, Ridge, RidgeClassifier
 from sklearn.neighbors import KNeighborsRegressor
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
@@ -34,6 +34,8 @@ def recorded():
     "make, discrete",
     [
         (Ridge, False),
+        (LinearRegression, False),
+        (RidgeClassifier, True),
         (lambda: make_pipeline(StandardScaler(), Ridge(100)), False),
         (lambda: DecisionTreeRegressor(random_state=0), False),
         (KNeighborsRegressor, False),
