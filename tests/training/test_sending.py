@@ -23,12 +23,7 @@ def first_label(labeller):
     adapter.reset(0)
     labels = adapter.actions.blank(1)
     expert.label(adapter.everyone, labels, adapter.nobody.copy())
-    return (
-        adapter.obs.tolist(),
-        np.ravel(adapter.expert_obs).tolist(),
-        labels.tolist(),
-        np.ravel(expert.probabilities).tolist(),
-    )
+    return [np.ravel(part).tolist() for part in (adapter.obs, adapter.expert_obs, labels, expert.probabilities)]
 
 
 def cartpole():
@@ -43,7 +38,7 @@ def test_views_go_along_and_read_the_workers_own_env(factory):
         inner, lambda obs: int(obs[0] > 0), learner_obs=[0, 1], expert_obs=lambda obs: inner.unwrapped.state[2:]
     )
     sent = first_label(serialization.unpack(serialization.pack(env.labeller, factory)))
-    assert sent == first_label(env.labeller) and len(sent[0][0]) == len(sent[1]) == 2
+    assert sent == first_label(env.labeller) and len(sent[0]) == len(sent[1]) == 2
 
 
 def test_a_factorys_wrapper_must_have_the_same_views():
