@@ -7,6 +7,7 @@ import scipy.sparse
 from gymnasium import Space
 from sklearn.ensemble import BaggingClassifier
 
+from imitation_envs.learning.network import Layer, forward
 from imitation_envs.learning.policy import Policy
 from imitation_envs.learning.sklearn import formulas
 from imitation_envs.learning.sklearn.estimator_formulas import stages_of
@@ -62,6 +63,7 @@ class EstimatorPolicy(Policy):
         self._features = Features(observation_space)
         self._predicts_scores = scored or self.actions.continuous
         self._formula_rows = 0.0  # the most for which the formula is used
+        self._layers: list[Layer] = []  # if they are the whole formula, which is so quick that any detour shows
 
     @property
     def models(self) -> list[Estimator]:
@@ -71,6 +73,8 @@ class EstimatorPolicy(Policy):
     def act(self, observations: Batch) -> Batch:
         """The estimators' predictions, as actions in the space."""
         features = self._features(observations)
+        if self._layers:
+            return self.actions.from_scores(forward(self._layers, features))
         if self.score_formula and len(features) <= self._formula_rows:
             return self.actions.from_scores(formulas.run(features, self.score_formula))
         outputs = self._predict(features)
@@ -109,6 +113,8 @@ class EstimatorPolicy(Policy):
         if check_on is not None and not self._agrees(score_formula, self._features(check_on)):
             return
         self.formulas, self.score_formula = found, score_formula
+        if [stage[0] for stage in score_formula] == ["layers"]:
+            self._layers = score_formula[0][1]
         names = formulas.stage_names(score_formula)
         if "neighbours" not in names:  # of which scikit-learn picks others when some are equally near
             self._formula_rows = _FEW_ROWS if names & {"trees", "kernel", "powers"} else np.inf
