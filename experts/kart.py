@@ -1,7 +1,5 @@
 """The kart's oracle: steer for the bend ahead and back towards the centre line, and plan a way out of trouble."""
 
-from typing import Any
-
 import numpy as np
 
 from imitation_envs.envs.kart.game import Kart
@@ -27,13 +25,13 @@ class KartOracle(Oracle[Kart]):
 
 
 @kernel
-def _correction(row: Any) -> float:
+def _correction(row: np.record) -> float:
     """The steering that undoes the kart's errors in place, angle and turn rate, with little overshoot."""
     return -(0.02 * row.offset + 0.4 * row.angle + 1.5 * (row.turn - bend(row, -2.0, 2.0))) / MAX_TURN
 
 
 @kernel
-def _steering(row: Any) -> float:
+def _steering(row: np.record) -> float:
     return bend(row, 0.0, 12.0) / MAX_TURN + _correction(row)
 
 
@@ -44,7 +42,7 @@ def _steer(state: np.ndarray, strength: float, actions: np.ndarray) -> None:
 
 
 @kernel
-def _survives(row: Any, trial: Any, lock: float, steps: int) -> bool:
+def _survives(row: np.record, trial: np.record, lock: float, steps: int) -> bool:
     """Whether the kart stays on if it holds `lock` for some steps and then steers as usual."""
     trial.distance, trial.offset, trial.angle, trial.turn = row.distance, row.offset, row.angle, row.turn
     for step in range(FORESIGHT):

@@ -5,7 +5,6 @@ they depart from it, so the labels are that plain rule wherever the rule is safe
 """
 
 import math
-from typing import Any
 
 import numpy as np
 
@@ -35,7 +34,7 @@ _MAX_STEPS, _MAX_STATES = 40, 6000  # of one plan, and of one search
 
 
 @part
-def _habit(row: Any, body: Any) -> int:
+def _habit(row: np.record, body: np.record) -> int:
     """Run right. Jump at a wall, pit or enemy just ahead, early enough to leave a second chance."""
     if not body.grounded:
         return _RUN + (body.vy > 0)
@@ -52,7 +51,7 @@ def _habit(row: Any, body: Any) -> int:
 
 
 @part
-def _key(body: Any) -> int:
+def _key(body: np.record) -> int:
     """The same number for states that are too alike to explore twice."""
     key = int(body.x * 4) * 256 + int(body.y * 4 + 16)
     key = (key * 32 + int(body.vx * 20 + 16.5)) * 32 + int(body.vy * 10 + 16.5)
@@ -60,7 +59,7 @@ def _key(body: Any) -> int:
 
 
 @kernel
-def _search(row: Any, bodies: np.ndarray, firsts: np.ndarray) -> int:
+def _search(row: np.record, bodies: np.ndarray, firsts: np.ndarray) -> int:
     """The first action of the best plan from `bodies[0]`, or if all fail, of the one that lives longest.
 
     Each state found is in its turn a place to depart from the habit, once, and then follow it. So plans come

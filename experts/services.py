@@ -7,6 +7,7 @@ import inspect
 import math
 import numbers
 import os
+import queue
 import threading
 from collections.abc import Callable
 from concurrent.futures import Future
@@ -73,7 +74,8 @@ class remote:
         self._backlog.acquire()
         future: Future[T] = Future()
         future.add_done_callback(lambda _: self._backlog.release())
-        task = asyncio.run_coroutine_threadsafe(self._settle(future, obs, where, check), _event_loop(os.getpid()))
+        loop = _background(os.getpid()).loop
+        task = asyncio.run_coroutine_threadsafe(self._settle(future, obs, where, check), loop)
         self._tasks.add(task)
         task.add_done_callback(self._tasks.discard)
         return future
@@ -118,7 +120,7 @@ class remote:
             if inspect.iscoroutinefunction(self.function):
                 answer = self.function(obs)
             else:
-                answer = await asyncio.wrap_future(_in_thread(self.function, obs))
+                answer = await _background(os.getpid()).call_in_thread(lambda: self.function(obs))
             return (await answer if inspect.isawaitable(answer) else answer), None
         except asyncio.CancelledError:
             return None, ConnectionError("the call was cancelled")
@@ -126,26 +128,39 @@ class remote:
             return None, error
 
 
+class _Background:
+    """An event loop, and threads for plain functions. Both last, so that a user's clients may stay bound to them.
+
+    The threads are daemons: a call that hung in a `ThreadPoolExecutor` would keep Python from exiting.
+    """
+
+    def __init__(self) -> None:
+        self.loop = asyncio.new_event_loop()
+        self._calls: queue.SimpleQueue[tuple[Future[object], Callable[[], object]]] = queue.SimpleQueue()
+        self._idle_threads = threading.Semaphore(0)
+        threading.Thread(target=self.loop.run_forever, daemon=True).start()
+
+    def call_in_thread(self, function: Callable[[], object]) -> asyncio.Future[object]:
+        future: Future[object] = Future()
+        future.set_running_or_notify_cancel()
+        self._calls.put((future, function))
+        if not self._idle_threads.acquire(blocking=False):
+            threading.Thread(target=self._serve, daemon=True).start()
+        return asyncio.wrap_future(future)
+
+    def _serve(self) -> None:
+        while True:
+            future, function = self._calls.get()
+            try:
+                future.set_result(function())
+            except StopIteration as error:  # which asyncio cannot pass on
+                future.set_exception(RuntimeError(repr(error)))
+            except BaseException as error:
+                future.set_exception(error)
+            self._idle_threads.release()
+
+
 @functools.cache
-def _event_loop(process_id: int) -> asyncio.AbstractEventLoop:
-    """The one loop of this process, to which a user's clients may stay bound from run to run."""
-    loop = asyncio.new_event_loop()
-    threading.Thread(target=loop.run_forever, name="remote experts", daemon=True).start()
-    return loop
-
-
-def _in_thread(function: Callable[[Any], object], obs: Observation) -> Future[object]:
-    """Call in a daemon thread. A call that hung in a `ThreadPoolExecutor` would keep Python from exiting."""
-    future: Future[object] = Future()
-    future.set_running_or_notify_cancel()
-
-    def run() -> None:
-        try:
-            future.set_result(function(obs))
-        except StopIteration as error:  # which asyncio cannot pass on
-            future.set_exception(RuntimeError(repr(error)))
-        except BaseException as error:
-            future.set_exception(error)
-
-    threading.Thread(target=run, daemon=True).start()
-    return future
+def _background(process_id: int) -> _Background:
+    """One for each process, since threads do not survive a fork."""
+    return _Background()
