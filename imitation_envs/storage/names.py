@@ -72,9 +72,10 @@ MOVED = {f"imitation_envs.{old}": f"imitation_envs.{new}" for old, new in _MOVED
 def name_of(thing: object) -> str:
     """The dotted name of a class or a function."""
     if isinstance(thing, np.ufunc):  # these do not always know their module
+        name = thing.__name__
         for home in _UFUNC_MODULES:
-            if getattr(sys.modules.get(home), thing.__name__, None) is thing:
-                return f"{home}.{thing.__name__}"
+            if getattr(sys.modules.get(home), name, None) is thing:
+                return f"{home}.{name}"
     module = getattr(thing, "__module__", None)
     if module == "_loss":  # as Cython misnames it
         module = "sklearn._loss._loss"

@@ -88,7 +88,8 @@ class Writer:
         reduced = value.__reduce_ex__(4)
         if isinstance(reduced, str):
             raise TypeError(f"{value!r} has no state to store")
-        maker, arguments, state, items, pairs = (*reduced, None, None, None)[:5]
+        maker, arguments, *optional = reduced
+        state, items, pairs = [*optional, None, None, None][:3]
         made: dict[str, Any]
         if maker is vars(copyreg)["__newobj__"]:
             made = {"new": self._name(arguments[0]), "arguments": self.encode(list(arguments[1:]))}

@@ -44,7 +44,9 @@ def _to_onnx(module: torch.nn.Module, examples: list[np.ndarray]) -> onnx.ModelP
         shapes[tensor] = {0: torch.export.Dim.DYNAMIC}
     with _quiet():
         program = torch.export.export(module, tensors, dynamic_shapes=shapes)
-        return torch.onnx.export(program, opset_version=OPSET, verbose=False).model_proto
+        exported = torch.onnx.export(program, opset_version=OPSET, verbose=False)
+    assert exported is not None  # as it is only for the old exporter
+    return exported.model_proto
 
 
 @contextlib.contextmanager

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from gymnasium import Space, spaces
+from gymnasium import spaces
 
 from imitation_envs.common.lazy import require
 from imitation_envs.learning.composites import StepwisePolicy
@@ -35,7 +35,7 @@ def scores_of(policy: Policy, parts: list[Value]) -> Value:
     if kind in _KINDS:
         return _KINDS[kind](policy, parts)
     if kind != OWN and hasattr(policy, "as_module"):
-        return _torch(policy, parts)  # type: ignore[arg-type]
+        return _torch(policy, parts)
     if kind == "mixture":
         raise NotImplementedError("a mixture draws one of its `members` at random in each step: export one of those")
     raise NotImplementedError(f"a {type(policy).__name__} acts by Python code of its own")
@@ -97,18 +97,18 @@ def _history(policy: HistoryPolicy, parts: list[Value]) -> Value:
         window = graph.recall(f"past_{name}", leaf.dtype, (stacker.steps, *leaf.shape))
         has_past = begun.reshape(*np.ones(len(leaf.shape), int)) > 0
         frames = [graph.where(has_past, window.take(step), newest) for step in range(1, stacker.steps)] + [newest]
-        graph.remember(window, _joined(frames, leaf, None))
+        graph.remember(window, _joined(frames, leaf.shape, None))
         if with_changes:
             frames += [later - earlier for earlier, later in itertools.pairwise(frames)]
-        stacked.append(_joined(frames, leaf, axis))
+        stacked.append(_joined(frames, leaf.shape, axis))
     return scores_of(policy.inner, stacked)
 
 
-def _joined(frames: list[Value], leaf: Space, axis: int | None) -> Value:
+def _joined(frames: list[Value], shape: tuple[int, ...], axis: int | None) -> Value:
     """The frames along one of their axes, or along a new first one."""
     graph = frames[0].graph
     if axis is None:
-        return graph.concatenate([frame.reshape(1, *leaf.shape) for frame in frames])
+        return graph.concatenate([frame.reshape(1, *shape) for frame in frames])
     return graph.concatenate(frames, axis + 1)
 
 

@@ -56,7 +56,7 @@ def normalized(normalizer: Normalizer | None, parts: list[Value]) -> list[Value]
     return results
 
 
-def _normalized_leaf(part: Value, leaf: Space, mean: np.ndarray, deviation: np.ndarray, limit: float) -> Value:
+def _normalized_leaf(part: Value, leaf: spaces.Box, mean: np.ndarray, deviation: np.ndarray, limit: float) -> Value:
     """The leaf may be a stack of frames that each have these statistics. An older frame of zeros is padding."""
     stacked_axes = np.flatnonzero(np.subtract(leaf.shape, mean.shape))
     axis = int(stacked_axes[0]) if len(stacked_axes) else 0

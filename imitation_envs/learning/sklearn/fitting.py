@@ -60,7 +60,7 @@ def fit_estimator(estimator: Estimator, inputs: Matrix, target: Target, weights:
         classes, first_rows, counts = np.unique(rows.values, return_index=True, return_counts=True)
         has_gaps = not np.array_equal(classes, np.arange(len(classes)))
         if classifies(estimator) and len(classes) == 1:
-            return classes.item()
+            return int(classes[0])
         if classifies(estimator) and (counts == 1).any():  # the stratified splits inside some refuse such a class
             rows = rows.take(np.concatenate([np.arange(len(rows.values)), first_rows[counts == 1]]))
     keywords = {} if rows.weights is None else {str(keyword): rows.weights}

@@ -55,5 +55,5 @@ def _compressed(blocks: Iterator[np.ndarray], width: int, dtype: type) -> scipy.
         columns += (filled % width).astype(np.int32).tobytes()
         counts.append(np.bincount(filled // width, minlength=len(block)))
     starts = np.concatenate(counts).cumsum()
-    parts = np.frombuffer(values, dtype), np.frombuffer(columns, np.int32), starts
-    return scipy.sparse.csr_matrix(parts, (len(starts) - 1, width))
+    shape = len(starts) - 1, width
+    return scipy.sparse.csr_matrix((np.frombuffer(values, dtype), np.frombuffer(columns, np.int32), starts), shape)

@@ -68,7 +68,7 @@ class EstimatorPolicy(Policy):
     @property
     def models(self) -> list[Estimator]:
         """Those of `estimators` that are no constants."""
-        return [one for one in self.estimators if not np.isscalar(one)]
+        return [one for one in self.estimators if not isinstance(one, int)]
 
     def act(self, observations: Batch) -> Batch:
         """The estimators' predictions, as actions in the space."""
@@ -106,7 +106,7 @@ class EstimatorPolicy(Policy):
         None skips that check, for estimators that have passed it under this release of scikit-learn.
         """
         try:
-            found = [one if np.isscalar(one) else stages_of(one) for one in self.estimators]
+            found: list[Stages | int] = [one if isinstance(one, int) else stages_of(one) for one in self.estimators]
         except NoFormula:
             return
         score_formula = self._as_one_formula(found)
@@ -133,7 +133,7 @@ class EstimatorPolicy(Policy):
 
     def _predict(self, features: np.ndarray) -> np.ndarray:
         inputs, rows = self._inputs(features), len(features)
-        columns = [np.full(rows, one) if np.isscalar(one) else one.predict(inputs) for one in self.estimators]
+        columns = [np.full(rows, one) if isinstance(one, int) else one.predict(inputs) for one in self.estimators]
         return np.hstack([np.reshape(column, (rows, -1)) for column in columns])
 
     def _as_one_formula(self, found: list[Stages | int]) -> Stages:
@@ -169,7 +169,7 @@ class EstimatorPolicy(Policy):
 def _class_scores(classifier: Estimator, inputs: Matrix) -> np.ndarray | None:
     """A score for each of a classifier's classes, the best being its prediction. A single one is the last class's."""
     rows = inputs.shape[0]
-    if np.isscalar(classifier):
+    if isinstance(classifier, int):
         return np.zeros((rows, 1))
     if not hasattr(classifier, "classes_"):
         return None
@@ -204,7 +204,7 @@ def _scores_pairs(classifier: Estimator) -> bool:
 
 def _to_entry_scores(classifier: Estimator, outputs: int, entry: Entry) -> tuple[np.ndarray, np.ndarray]:
     """The weights and the bias that turn a classifier's outputs, which follow its classes, into an entry's scores."""
-    classes = np.ravel(classifier if np.isscalar(classifier) else classifier.classes_)
+    classes = np.ravel(classifier if isinstance(classifier, int) else classifier.classes_)
     columns = classes.astype(int) - entry.choices[0]
     weights = np.zeros((outputs, len(entry.choices)))
     weights[np.arange(outputs), columns[-outputs:]] = 1  # one output for two classes scores the second

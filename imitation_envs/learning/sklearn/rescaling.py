@@ -58,7 +58,7 @@ def scaler_for(estimator: Estimator, inputs: np.ndarray, continuous: np.ndarray)
 def behind(scaler: StandardScaler, fitted: Estimator) -> Estimator:
     """An estimator of raw inputs, from one fitted to scaled ones. Where its weights can take the scaler in, itself."""
     centre = scaler.mean_ if scaler.with_mean else np.zeros_like(scaler.scale_)
-    if np.isscalar(fitted):
+    if isinstance(fitted, int):
         return fitted
     if type(fitted) in LINEAR:
         weights, bias = for_raw_inputs(np.atleast_2d(fitted.coef_).T, fitted.intercept_, centre, scaler.scale_)

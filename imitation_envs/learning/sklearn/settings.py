@@ -46,7 +46,8 @@ def require_setting(estimator: Estimator, name: str, *known: object) -> None:
 def changed_settings(estimator: Estimator) -> list[str]:
     """The names of the settings that are not at their defaults."""
     changed = []
-    for name, default in _defaults(type(estimator)).items():
+    kind: type = type(estimator)
+    for name, default in _defaults(kind).items():
         value = getattr(estimator, name, default)
         if value is not default and repr(value) != repr(default):
             changed.append(name)
