@@ -4,8 +4,10 @@ import contextlib
 import json
 import math
 import os
+import struct
 import zipfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from pathlib import Path
 from typing import IO, Any
 
 import numpy as np
@@ -14,28 +16,78 @@ from numpy.lib import format as npy
 from imitation_envs.storage.atomic import replacing
 from imitation_envs.storage.spaces import MOST_NUMBERS
 
-VERSION = 1
-FilePath = str | os.PathLike[str]
-Arrays = dict[str, np.ndarray]
+VERSION = 2
+type FilePath = str | os.PathLike[str]
+type Arrays = dict[str, np.ndarray]
 
 _MANIFEST = "manifest.json"
 _FORMAT = "imitation-envs "
 _BLOCK = 1 << 20  # bytes that are read at a time
+_MAPPED_FROM = 1 << 27  # bytes of an array that may stay on disk
 
 
-def write_archive(path: FilePath, kind: str, manifest: dict[str, Any], arrays: Arrays) -> None:
-    """Write the file whole or not at all. The same content gives the same bytes."""
+class NewerFormat(ValueError):
+    """A file was written by a later release."""
+
+
+def prefixed(prefix: str, arrays: Arrays) -> Arrays:
+    """The arrays under longer names, so that several groups can share a file."""
+    return {prefix + name: array for name, array in arrays.items()}
+
+
+def section(prefix: str, arrays: Arrays) -> Arrays:
+    """Undo `prefixed`."""
+    return {name.removeprefix(prefix): array for name, array in arrays.items() if name.startswith(prefix)}
+
+
+def write_archive(
+    path: FilePath, kind: str, manifest: dict[str, Any], arrays: Mapping[str, np.ndarray | list[np.ndarray]]
+) -> None:
+    """Write the file whole or not at all. The same content gives the same bytes. A list is the blocks of one array."""
     text = json.dumps(header(kind, manifest))
     with replacing(path) as file, zipfile.ZipFile(file, "w") as archive:
         archive.writestr(zipfile.ZipInfo(_MANIFEST), text)
         for name, array in arrays.items():
             with archive.open(zipfile.ZipInfo(f"{name}.npy"), "w", force_zip64=True) as member:
-                npy.write_array(member, array, allow_pickle=False)
+                if isinstance(array, list):
+                    _write_blocks(member, array)
+                else:
+                    npy.write_array(member, array, allow_pickle=False)
 
 
-def read_archive(path: FilePath, kind: str) -> tuple[dict[str, Any], Arrays]:
-    """What `write_archive` was given. The arrays own their memory, and together are no larger than the file."""
-    with open(path, "rb") as file, reading(path, kind):
+def _write_blocks(member: IO[bytes], blocks: list[np.ndarray]) -> None:
+    shape = (sum(map(len, blocks)), *blocks[0].shape[1:])
+    description = {"descr": npy.dtype_to_descr(blocks[0].dtype), "fortran_order": False, "shape": shape}
+    npy.write_array_header_1_0(member, description)
+    for block in blocks:
+        member.write(np.ascontiguousarray(block).reshape(-1).view(np.uint8).data)
+
+
+def read_archive(path: FilePath, kind: str, *, map_large: bool = False) -> tuple[dict[str, Any], Arrays]:
+    """What `write_archive` was given, with the format's `version` in the manifest.
+
+    Together the arrays are no larger than the file. With `map_large`, very large ones are read-only maps of it.
+    """
+    with _opened(path, kind) as (file, archive, content):
+        arrays = {}
+        for member in archive.infolist():
+            name = member.filename.removesuffix(".npy")
+            if map_large and member.file_size >= _MAPPED_FROM:
+                arrays[name] = _map_array(archive, member, file)
+            elif member.filename != _MANIFEST:
+                arrays[name] = _read_array(archive, member)
+        return content, arrays
+
+
+def read_content(path: FilePath, kind: str) -> dict[str, Any]:
+    """The manifest alone, as `read_archive` gives it."""
+    with _opened(path, kind) as (_, _, content):
+        return content
+
+
+@contextlib.contextmanager
+def _opened(path: FilePath, kind: str) -> Iterator[tuple[IO[bytes], zipfile.ZipFile, dict[str, Any]]]:
+    with open(Path(path).expanduser(), "rb") as file, reading(path, kind):
         if not zipfile.is_zipfile(file):
             raise ValueError("it is cut short, or was not saved by imitation-envs")
         with zipfile.ZipFile(file) as archive:
@@ -48,10 +100,7 @@ def read_archive(path: FilePath, kind: str) -> tuple[dict[str, Any], Arrays]:
             manifest = json.loads(archive.read(_MANIFEST))
             check_format(manifest, kind)  # first, as a newer version may store the rest in another way
             _check_sizes(archive.infolist(), size)
-            members = [member for member in archive.infolist() if member.filename != _MANIFEST]
-            return manifest["content"], {
-                member.filename.removesuffix(".npy"): _read_array(archive, member) for member in members
-            }
+            yield file, archive, {"version": manifest["version"]} | manifest["content"]
 
 
 @contextlib.contextmanager
@@ -62,22 +111,26 @@ def reading(source: object, kind: str) -> Iterator[None]:
     except ModuleNotFoundError, MemoryError:
         raise
     except Exception as error:
-        reason = error if type(error) is ValueError else f"it is damaged ({type(error).__name__}: {error})"
+        reason = (
+            error if type(error) in (ValueError, NewerFormat) else f"it is damaged ({type(error).__name__}: {error})"
+        )
         raise ValueError(f"cannot load {source} as a {kind}: {reason}") from error
 
 
 def header(kind: str, content: dict[str, Any]) -> dict[str, Any]:
+    """A manifest with this content, in today's format."""
     return {"format": _FORMAT + kind, "version": VERSION, "content": content}
 
 
 def check_format(manifest: dict[str, Any], kind: str) -> None:
+    """Raise unless this release can read the manifest as a file of this kind."""
     found = str(manifest.get("format"))
     if not found.startswith(_FORMAT):
         raise ValueError("it was not saved by imitation-envs")
     if found != _FORMAT + kind:
         raise ValueError(f"it holds a {found.removeprefix(_FORMAT)}")
     if manifest["version"] > VERSION:
-        raise ValueError(
+        raise NewerFormat(
             f"it has the newer format version {manifest['version']}, and this imitation-envs reads up to version "
             f"{VERSION}: upgrade imitation-envs"
         )
@@ -111,3 +164,15 @@ def _read_array(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> np.ndarray
         for start in range(0, len(raw), _BLOCK):
             raw[start : start + _BLOCK] = stream.read(_BLOCK)
     return array
+
+
+def _map_array(archive: zipfile.ZipFile, member: zipfile.ZipInfo, file: IO[bytes]) -> np.ndarray:
+    with archive.open(member) as stream:
+        shape, fortran, dtype = _array_header(stream, member.file_size)
+        array_header = stream.tell()
+        while stream.read(_BLOCK):  # at its end, zipfile compares the checksum
+            pass
+    file.seek(member.header_offset)
+    local_header = struct.Struct("<26xHH")  # it ends in the lengths of the name and the extra field that follow it
+    start = member.header_offset + local_header.size + sum(local_header.unpack(file.read(local_header.size)))
+    return np.memmap(file, dtype, "r", start + array_header, shape, "F" if fortran else "C")

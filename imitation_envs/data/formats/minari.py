@@ -11,8 +11,8 @@ import numpy as np
 from gymnasium import Env, spaces
 
 from imitation_envs.common.lazy import require
-from imitation_envs.data.dataset import NO_LANE, Dataset
 from imitation_envs.data.files import blank, check_tables, describe
+from imitation_envs.data.tables import NO_ENV, Tables
 from imitation_envs.spaces.actions import Actions
 from imitation_envs.spaces.nested import Batcher, count, join, split, take
 from imitation_envs.storage.archive import check_format, header, reading
@@ -28,7 +28,7 @@ _COLUMNS = ("expert_action", "labelled", "expert_queried", "expert_acted", "weig
 _INFOS = {*_COLUMNS, "row", "end", "cut_short"}
 
 
-def to_minari(dataset: Dataset, dataset_id: str, **metadata: Any) -> minari.MinariDataset:
+def to_minari(dataset: Tables, dataset_id: str, **metadata: Any) -> minari.MinariDataset:
     folder = _folder(dataset_id)
     if folder.exists():
         raise FileExistsError(f"Minari already has {dataset_id!r}, in {folder}: choose another name or version")
@@ -71,18 +71,21 @@ def _check_keys(space: Any) -> None:
             _check_keys(child)
 
 
-def _buffers(dataset: Dataset) -> Iterator[EpisodeBuffer]:
+def _buffers(dataset: Tables) -> Iterator[EpisodeBuffer]:
     ends, steps, space = dataset.all_ends(), dataset.steps, dataset.observation_space
+    labels = {"weight": np.ones(steps.size, np.float32)} | dataset.joined(with_steps=False)
+    others = [name for name in steps.names if name not in (*dataset.codec.layouts, "executed_action", "reward")]
 
     def buffer(rows: np.ndarray, after: Any, end: int, terminated: bool, truncated: bool) -> EpisodeBuffer:
         last = np.arange(len(rows)) == len(rows) - 1
-        infos = {name: steps[name][rows] for name in _COLUMNS}
+        infos = take(labels, rows) | {name: steps.read(name, rows) for name in others}
+        infos["lane"] = infos.pop("env_index")
         infos |= {"row": rows, "end": np.full(len(rows), end), "cut_short": last & (not (terminated or truncated))}
         both = zip(split(space, dataset.codec.unpack(steps, rows)), split(space, after))
         fields: dict[str, Any] = {
             "observations": join(space, map(np.concatenate, both)),
-            "actions": steps["executed_action"][rows],
-            "rewards": steps["reward"][rows],
+            "actions": dataset.actions.unpack(steps.read("executed_action", rows)),
+            "rewards": steps.read("reward", rows),
             "terminations": last & terminated,
             "truncations": last & (truncated or not terminated),
             "infos": {name: np.concatenate([info, np.zeros_like(info[:1])]) for name, info in infos.items()},
@@ -91,24 +94,24 @@ def _buffers(dataset: Dataset) -> Iterator[EpisodeBuffer]:
 
     for rows, end in dataset.episode_rows(ends):
         yield buffer(rows, dataset.codec.unpack(ends, [end]), end, ends["terminated"][end], ends["truncated"][end])
-    if len(loose := np.flatnonzero(steps["lane"] == NO_LANE)):
+    if len(loose := np.flatnonzero(steps["env_index"] == NO_ENV)):
         yield buffer(loose, dataset.codec.unpack(steps, loose[-1:]), -1, False, False)
 
 
-def from_minari(source: Any) -> Dataset:
+def from_minari[Loaded: Tables](source: str | minari.MinariDataset, kind: type[Loaded]) -> Loaded:
     if not isinstance(source, minari.MinariDataset):
         source = _open(source)
     with reading(f"Minari's {source.id!r}", "dataset"):
         if ours := source.storage.metadata.get(_KEY):
             check_format(ours, "dataset")
-        dataset = blank(ours["content"]) if ours else _foreign(source)
+        dataset = blank(ours["content"] | {"version": ours["version"]}, kind) if ours else _foreign(source, kind)
         places = [_append(dataset, episode) for episode in source.iterate_episodes() if len(episode.rewards)]
         rows = np.concatenate([np.zeros(0, int), *(rows for rows, _ in places)])
         if ours and (rows >= 0).all() and len(np.unique(rows)) == len(rows):
             _put_in_order(dataset, rows, np.array([end for _, end in places if end is not None], int))
         else:  # episodes from several sources follow one another in one lane
-            dataset.steps.adopt({"lane": np.minimum(dataset.steps["lane"], 0)})
-            dataset.lanes = 1
+            dataset.steps.adopt({"env_index": np.minimum(dataset.steps["env_index"], 0)})
+            dataset.env_count = 1
         check_tables(dataset)
     return dataset
 
@@ -126,20 +129,21 @@ def _open(dataset_id: Any) -> minari.MinariDataset:
         return minari.load_dataset(dataset_id)
 
 
-def _foreign(source: minari.MinariDataset) -> Dataset:
+def _foreign[Loaded: Tables](source: minari.MinariDataset, kind: type[Loaded]) -> Loaded:
     try:
-        return Dataset(source.observation_space, Actions(source.action_space).space)
+        return kind(source.observation_space, Actions(source.action_space).space)
     except TypeError as error:  # a space that is not supported, which is no damage
         raise ValueError(str(error)) from None
 
 
-def _append(dataset: Dataset, episode: Any) -> tuple[np.ndarray, int | None]:
+def _append(dataset: Tables, episode: Any) -> tuple[np.ndarray, int | None]:
     """Add an episode. Returns the rows that its steps and its end once had, which are -1 if it was never ours."""
     size, observations = len(episode.rewards), Batcher(dataset.observation_space).many(episode.observations)
     if (found := count(dataset.observation_space, observations)) != size + 1:
         raise ValueError(f"episode {episode.id} has {size} steps but {found} observations")
     if (episode.infos or {}).keys() >= _INFOS:
-        infos = {name: episode.infos[name][:size] for name in _INFOS} | {"executed_action": episode.actions}
+        infos = {name: info[:size] for name, info in episode.infos.items() if isinstance(info, np.ndarray)}
+        infos["executed_action"] = dataset.actions.pack(episode.actions)
     else:
         labels = Actions(dataset.action_space).check_many(episode.actions, size, f"episode {episode.id} has the action")
         constants = {"labelled": True, "expert_queried": True, "expert_acted": True, "weight": 1, "round": 0}
@@ -147,8 +151,10 @@ def _append(dataset: Dataset, episode: Any) -> tuple[np.ndarray, int | None]:
         infos = {name: np.full(size, value) for name, value in constants.items()}
         infos |= {"expert_action": labels, "executed_action": labels}
     packed = dataset.codec.pack(observations)
-    dataset.steps.append(take(packed, slice(size)) | infos | {"reward": episode.rewards}, size)
-    if infos["lane"][0] == NO_LANE:
+    dataset.append_joined(
+        take(packed, slice(size)) | infos | {"env_index": infos["lane"], "reward": episode.rewards}, size
+    )
+    if infos["lane"][0] == NO_ENV:
         return infos["row"], None
     truncated = episode.truncations[-1] and not infos["cut_short"][-1]
     end = {"row": dataset.steps.size - 1, "terminated": episode.terminations[-1], "truncated": truncated}
@@ -156,10 +162,12 @@ def _append(dataset: Dataset, episode: Any) -> tuple[np.ndarray, int | None]:
     return infos["row"], infos["end"][0]
 
 
-def _put_in_order(dataset: Dataset, rows: np.ndarray, ends: np.ndarray) -> None:
+def _put_in_order(dataset: Tables, rows: np.ndarray, ends: np.ndarray) -> None:
     """Go from episode after episode back to the order in which the steps were played."""
-    dataset.ends.adopt({"row": np.argsort(np.argsort(rows))[dataset.ends["row"]]})
-    for table, places in ((dataset.steps, rows), (dataset.ends, ends)):
+    new_rows = np.argsort(np.argsort(rows))
+    dataset.ends.adopt({"row": new_rows[dataset.ends["row"]]})
+    dataset.labels.adopt({"step": new_rows[dataset.labels["step"]]})
+    for table, places in ((dataset.steps, rows), (dataset.labels, dataset.labels["step"]), (dataset.ends, ends)):
         if (np.diff(places) < 0).any():
             order = np.argsort(places)
             table.adopt({name: column[order] for name, column in table.rows().items()})
