@@ -6,8 +6,8 @@ The estimators measure the 0-1 loss, or the squared error for continuous actions
 
 import math
 from collections.abc import Callable, Sequence
-from itertools import pairwise
-from typing import Any, NamedTuple
+from itertools import islice, pairwise
+from typing import NamedTuple
 
 import numpy as np
 
@@ -16,10 +16,16 @@ from imitation_envs.data.dataset import Dataset
 from imitation_envs.data.examples import Examples
 from imitation_envs.evaluation import step_limit
 from imitation_envs.experts.adapters.kinds import adapt_expert
+from imitation_envs.experts.base import AnyExpert
 from imitation_envs.learning.policy import Policy
+from imitation_envs.runner import ExpertDriver, play
 from imitation_envs.wrappers.labeller import labeller_of
+from imitation_envs.wrappers.mixin import DAggerMixin
 
 _BATCH = 1024  # stored observations that are unpacked at a time
+
+type _Drive = Callable[[np.ndarray, np.ndarray, int, np.ndarray], np.ndarray]
+"""The actions to play, given the policy's, the expert's, the step, and each sub-env's episode."""
 
 
 def cloning_bound(horizon: int, loss: float) -> float:
@@ -94,7 +100,7 @@ def _surprise(delta: float) -> float:
     return -math.log(delta)
 
 
-def loss_on_expert_states(policy: Any, env: Any, *, episodes: int = 100, seed: int = 0) -> float:
+def loss_on_expert_states(policy: AnyExpert, env: DAggerMixin, *, episodes: int = 100, seed: int = 0) -> float:
     """The ε of `cloning_bound`: the policy's loss while the expert drives.
 
     `env` is wrapped, and so has the expert; its dataset stays as it is. A vector env plays a batch at a time.
@@ -102,12 +108,12 @@ def loss_on_expert_states(policy: Any, env: Any, *, episodes: int = 100, seed: i
     return _play(policy, env, episodes, seed, lambda own, label, step, episode: label).loss
 
 
-def loss_on_own_states(policy: Any, env: Any, *, episodes: int = 100, seed: int = 0) -> float:
+def loss_on_own_states(policy: AnyExpert, env: DAggerMixin, *, episodes: int = 100, seed: int = 0) -> float:
     """The ε of `own_distribution_bound`: the policy's loss while it drives. `env` is wrapped."""
     return _play(policy, env, episodes, seed, lambda own, label, step, episode: own).loss
 
 
-def estimate_u(policy: Any, env: Any, *, episodes: int = 100, seed: int = 0) -> float:
+def estimate_u(policy: AnyExpert, env: DAggerMixin, *, episodes: int = 100, seed: int = 0) -> float:
     """The most that one action was seen to add to the expert's cost-to-go, on the policy's states.
 
     Each episode is replayed twice from its seed: the policy drives to a random step, the expert's action or a random
@@ -134,6 +140,8 @@ def estimate_u(policy: Any, env: Any, *, episodes: int = 100, seed: int = 0) -> 
 
 
 class Regret(NamedTuple):
+    """The two terms of `dagger_bound` that a run shows."""
+
     best_loss: float  # ε_N
     regret: float  # γ_N
 
@@ -147,13 +155,13 @@ def average_regret(dataset: Dataset, best: Policy) -> Regret:
     driven = np.flatnonzero(~dataset.expert_acted)
     if not len(driven):
         raise ValueError("the learner drove none of the dataset's labelled steps, so it has no regret: run DAgger")
-    examples, labels = Examples(dataset), dataset.expert_actions[driven]
+    examples, labels = Examples(dataset), dataset.actions.pack(dataset.expert_actions)[driven]
     batches = np.array_split(driven, math.ceil(len(driven) / _BATCH))
-    in_hindsight = np.concatenate([best.act(examples.observations(batch)) for batch in batches])
+    in_hindsight = np.concatenate([best.actions.pack(best.act(examples.observations(batch))) for batch in batches])
     _, rounds, sizes = np.unique(dataset.rounds[driven], return_inverse=True, return_counts=True)
     best_loss, online_loss = (
         float(np.average(best.actions.losses(actions, labels), weights=1 / sizes[rounds]))
-        for actions in (in_hindsight, dataset.executed_actions[driven])
+        for actions in (in_hindsight, dataset.actions.pack(dataset.executed_actions)[driven])
     )
     return Regret(best_loss, online_loss - best_loss)
 
@@ -164,29 +172,34 @@ class _Played(NamedTuple):
     loss: float
 
 
-def _play(policy: Any, env: Any, episodes: int, seed: int, drive: Callable[..., np.ndarray]) -> _Played:
+def _play(policy: AnyExpert, env: DAggerMixin, episodes: int, seed: int, drive: _Drive) -> _Played:
     """Ask both the policy and the expert at each step, and execute what `drive` makes of their answers."""
     labeller = labeller_of(env)
     adapter = labeller.adapter
-    teachers, slots = (adapt_expert(policy, adapter), labeller.expert_adapter), np.arange(adapter.num_envs)
+    players = adapt_expert(policy, adapter, as_policy=True), labeller.expert_adapter
+    learner, expert = map(ExpertDriver, players)
     returns, losses, lengths = np.zeros((3, check_count("episodes", episodes)))
+    numbers = np.arange(adapter.num_envs)  # of each sub-env's episode
+
+    def choose() -> np.ndarray:
+        playing, episode = learner.playing, np.minimum(numbers, episodes - 1)
+        own, label = learner.propose(), expert.propose()
+        actions = drive(own, label, int(lengths[episode[playing]][0]), episode)
+        losses[numbers[playing]] += adapter.actions.losses(own, label)[playing]
+        for player in players:
+            player.observe(actions)
+        return actions
+
     with adapter.frozen(), labeller.paused():
-        for first in range(0, episodes, len(slots)):
+        for first in range(0, episodes, adapter.num_envs):
             adapter.reset(check_count("seed", seed, 0) + first)
-            playing, episode = first + slots < episodes, np.minimum(first + slots, episodes - 1)
-            for step in range(step_limit(adapter)):
-                own, label = answers = [adapter.actions.blank(len(slots)) for _ in teachers]
-                for expert_adapter, answer in zip(teachers, answers):
-                    expert_adapter.label(playing, answer, np.zeros(len(slots), bool))
-                actions = drive(own, label, step, episode)
-                for expert_adapter in teachers:
-                    expert_adapter.observe(actions)
-                adapter.step(actions)
-                returns[episode[playing]] += np.ravel(adapter.reward)[playing]
-                losses[episode[playing]] += adapter.actions.losses(own, label)[playing]
-                lengths[episode[playing]] += 1
+            numbers = first + np.arange(adapter.num_envs)
+            learner.playing = expert.playing = playing = numbers < episodes
+            for _ in islice(play(adapter, choose), step_limit(adapter)):
+                returns[numbers[playing]] += np.ravel(adapter.reward)[playing]
+                lengths[numbers[playing]] += 1
                 if adapter.ended is not None:
-                    if not (playing := playing & ~adapter.ended).any():
-                        break
-                    adapter.reset_ended()
+                    playing &= ~adapter.ended
+                if not playing.any():
+                    break
     return _Played(returns, lengths.astype(int), float(losses.sum() / lengths.sum()))

@@ -113,7 +113,7 @@ def test_continuous_actions_have_the_squared_error():
 
 def test_a_real_run_has_little_regret_and_obeys_the_bounds():
     env, horizon = tightrope(20, 50), 20
-    run = env.learn(LogisticRegression(C=100), rounds=20, steps_per_round=1000, eval_episodes=0, seed=0)
+    run = env.learn(LogisticRegression(alpha=0.01), rounds=20, steps_per_round=1000, eval_episodes=0, seed=0)
     best_loss, regret = theory.average_regret(env.dataset, run.last_policy)
     data = env.dataset
     mistakes = (data.executed_actions != data.expert_actions)[data.rounds > 0]

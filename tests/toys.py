@@ -110,7 +110,7 @@ class Counting:
 def same_data(first, second):
     """Whether two datasets have the very same steps and the same episodes."""
     first.flush(), second.flush()
-    steps = [dataset.steps.rows() for dataset in (first, second)]
+    steps = [dataset.joined() for dataset in (first, second)]
     ends = [dataset.all_ends().rows() for dataset in (first, second)]
     ends = [{name: column[np.argsort(rows["row"])] for name, column in rows.items()} for rows in ends]
     return all(np.array_equal(one[name], other[name]) for one, other in (steps, ends) for name in one)

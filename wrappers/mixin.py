@@ -1,37 +1,36 @@
-"""The DAgger wrappers for Gymnasium's single and vector envs, and what they share with the one for SB3."""
+"""What the three DAgger wrappers share."""
 
-import operator
-from typing import Any
-
-import numpy as np
+import os
+from collections.abc import Callable
+from typing import Any, Literal
 
 from imitation_envs.adapters.base import EnvAdapter
-from imitation_envs.adapters.kinds import adapt_env, kind_of
+from imitation_envs.adapters.layers import AnyEnv
 from imitation_envs.data.dataset import Dataset
-from imitation_envs.data.recorder import Step
+from imitation_envs.experts.base import AnyExpert
+from imitation_envs.learning.kinds import LearnerLike
+from imitation_envs.learning.policy_files import Trusted
 from imitation_envs.learning.run import Run
 from imitation_envs.wrappers.hooks import StepHook
 from imitation_envs.wrappers.labeller import Labeller
-from imitation_envs.wrappers.schedules import Schedule, first_round
-
-_NAMES = {"single": "DAggerWrapper", "vector": "VectorDAggerWrapper", "sb3": "SB3DAggerWrapper"}
-INFO_KEYS = ("expert_action", "executed_action", "expert_acted", "expert_queried")
-info_values = operator.attrgetter(*INFO_KEYS)
+from imitation_envs.wrappers.options import explains_options
+from imitation_envs.wrappers.schedules import Schedule
 
 
 class DAggerMixin:
-    """What the three wrappers have in common."""
+    """The dataset, the rounds and `learn`."""
 
     labeller: Labeller
-    _adapter: Any
 
-    def _attach(self, kind: str, env: Any, expert: Any, beta: float, query: StepHook | None, dataset: Any) -> None:
-        found = kind_of(env)
-        if found != kind:
-            mend = f"use {_NAMES[found]}" if found else "pass an env, such as gym.make(...) returns"
-            raise TypeError(f"{_NAMES[kind]} cannot wrap {env!r}: {mend}")
-        self._adapter = adapt_env(env)
-        self.labeller = Labeller(self._adapter, expert, beta, query, dataset)
+    def _attach(
+        self,
+        adapter: EnvAdapter,
+        expert: AnyExpert | None,
+        beta: float | None,
+        query: StepHook | None,
+        dataset: Dataset | None,
+    ) -> None:
+        self.labeller = Labeller(adapter, expert, beta, query, dataset)
 
     @property
     def dataset(self) -> Dataset:
@@ -47,24 +46,54 @@ class DAggerMixin:
         """Number the steps that follow as a new round, and mix them with this `beta`, if one is given."""
         self.labeller.next_round(beta)
 
-    def learn(self, learner: Any, *, beta: Schedule | float = first_round, **options: Any) -> Run:
+    @explains_options
+    def learn(
+        self,
+        learner: LearnerLike = None,
+        *,
+        beta: Schedule | float | None = None,
+        rounds: int | None = None,
+        steps_per_round: int | None = None,
+        seed: int | None = None,
+        max_labels: int | None = None,
+        eval_env: AnyEnv | None = None,
+        eval_episodes: int | Literal["all"] | None = None,
+        callback: Callable[[Run], object] | None = None,
+        progress: bool | None = None,
+        checkpoint: str | os.PathLike[str] | None = None,
+        trusted: Trusted = (),
+        workers: int = 1,
+        engine: Literal["local", "ray"] = "local",
+        env_factory: Callable[[], AnyEnv] | None = None,
+        **others: Any,
+    ) -> Run:
         """DAgger: each round, collect labels where the latest policy goes, and fit all the labels so far.
 
         Args:
-            learner: a scikit-learn estimator (cloned), an SB3 model (trained in place) or a `Learner`.
-            beta: the expert's chance to act at each step: a number, or a function of the round number. By
-                default it drives round 0, unless the dataset has labels to start from.
-            **options: `rounds=10`, `steps_per_round=1000`, `seed` and the others of `Options`.
+            learner: a scikit-learn estimator (cloned), an SB3 model or a torch module (trained in place), or a
+                `Learner`. By default, a network that suits the spaces and needs no torch.
+            beta: the expert's chance to act at each step: a number, or a function of the round number. By default
+                the wrapper's, if it was given one; else the expert drives round 0, unless the dataset has labels.
+            **others: `online`, as in `algorithms.dagger`.
         """
-        from imitation_envs.training.trainer import run_dagger
+        from imitation_envs.algorithms.dagger import dagger  # the one call that goes up
 
-        return run_dagger(self, learner, beta, options)
-
-    def _label(self, actions: Any) -> Step:
-        adapter: EnvAdapter = self._adapter
-        try:
-            batch = np.array(actions, adapter.actions.dtype).reshape(adapter.action_shape)
-        except TypeError, ValueError:
-            each = f" for each of {adapter.num_envs} envs" if adapter.num_envs > 1 else ""
-            raise ValueError(f"expected an action in {adapter.action_space}{each}, not {actions!r}") from None
-        return self.labeller.label(batch)
+        return dagger(
+            self,
+            learner,
+            beta=beta,
+            rounds=rounds,
+            steps_per_round=steps_per_round,
+            seed=seed,
+            max_labels=max_labels,
+            eval_env=eval_env,
+            eval_episodes=eval_episodes,
+            callback=callback,
+            progress=progress,
+            checkpoint=checkpoint,
+            trusted=trusted,
+            workers=workers,
+            engine=engine,
+            env_factory=env_factory,
+            **others,
+        )

@@ -1,11 +1,10 @@
 """Observations of any width as short vectors, about as far apart as the observations are."""
 
-from typing import Any
-
 import numpy as np
 
 from imitation_envs.data.examples import Examples
 from imitation_envs.spaces.features import Features
+from imitation_envs.spaces.types import Batch
 
 _FOLDS = (41, 43, 47)  # primes: two columns share all three of their sums only if they lie 82,861 apart
 _BLOCK = 1 << 20  # numbers that are unpacked at a time
@@ -35,7 +34,7 @@ class RandomProjection:
                 self.has_unit = True
                 self._scale = self._scale / np.sqrt(2 * np.square(deviation * self._scale).sum())
 
-    def __call__(self, observations: Any) -> np.ndarray:
+    def __call__(self, observations: Batch) -> np.ndarray:
         columns = ((self._features(observations) - self._mean) * self._scale).astype(np.float32, copy=False)
         if self._signs is None:
             return columns
@@ -48,7 +47,7 @@ class RandomProjection:
         return np.hstack(sums) * len(_FOLDS) ** -0.5
 
     def of(self, examples: Examples) -> np.ndarray:
-        """The sketches of all the examples."""
+        """The projections of all the examples."""
         points = np.empty((len(examples), min(len(self._mean), sum(_FOLDS))), np.float32)
         for start in range(0, len(examples), self._rows):
             block = slice(start, start + self._rows)

@@ -3,18 +3,19 @@
 import math
 import numbers
 from abc import ABC, abstractmethod
-from typing import Any
 
 import numpy as np
 
 from imitation_envs.common.checks import check_share
 from imitation_envs.data.examples import Examples
-from imitation_envs.data.recorder import Step
+from imitation_envs.data.finite import made_finite
+from imitation_envs.data.step import Step
 from imitation_envs.learning.policy import Policy
+from imitation_envs.spaces.actions import Actions
 from imitation_envs.spaces.compatibility import check_spaces
 from imitation_envs.spaces.nested import take
-from imitation_envs.wrappers.hooks import StepHook
-from imitation_envs.wrappers.labeller import Labeller
+from imitation_envs.spaces.types import Batch
+from imitation_envs.wrappers.hooks import Labelling, RoundStart, StepHook
 from imitation_envs.wrappers.projection import RandomProjection
 from imitation_envs.wrappers.uncertainty import uncertainty_of
 
@@ -36,7 +37,10 @@ class RateRule(StepHook, ABC):
         if not isinstance(takeover, bool | np.bool_):
             raise TypeError(f"takeover must be True or False, not {takeover!r}")
         self.takeover = takeover
-        self._serving: tuple[Any, int] = (None, -1)  # the wrapper, known by its lanes, and its round
+        self._serving: tuple[np.ndarray | None, int] = (
+            None,
+            -1,
+        )  # the wrapper, known by its env indices, and its round
         self._stale_at = math.inf  # the queries after which it studies the dataset again
 
     def study(self, examples: Examples, policy: Policy | None) -> None:
@@ -44,36 +48,43 @@ class RateRule(StepHook, ABC):
 
     @abstractmethod
     def priority(self, step: Step, slots: np.ndarray) -> np.ndarray:
-        """A number for each of these slots: the higher, the more it is worth asking. At -inf it is never asked."""
+        """A number for each of these sub-envs: the higher, the more it is worth asking. At -inf it is never asked."""
 
-    def prepare(self, loop: Any) -> None:
-        self._start(loop.labeller, loop.earlier().rows, loop.policy)
+    def prepare(self, start: RoundStart) -> None:
+        """Study the labels from before the round."""
+        self._start(start.labeller, start.earlier, start.policy)
         self._stale_at = math.inf
 
-    def _keep_up(self, labeller: Labeller) -> None:
+    def _keep_up(self, labeller: Labelling) -> None:
         """Nobody calls `prepare` in a user's loop, so start afresh at each new round and as the labels double."""
         if labeller.query is not self:  # a prepared copy, in a worker that has no labels to study
             return
-        lanes, number = self._serving
-        moved = lanes is not labeller.recorder.lanes or number != labeller.round
+        env_indices, number = self._serving
+        moved = env_indices is not labeller.recorder.env_indices or number != labeller.round
         if moved or self.memory["counts"][1] >= self._stale_at:
             self._stale_at = max(32, len(labeller.dataset))
-            self._start(labeller, np.flatnonzero(labeller.dataset.steps["labelled"]), self._own_policy())
+            self._start(labeller, Examples(labeller.dataset), self._own_policy())
 
     def _own_policy(self) -> Policy | None:
         return None
 
-    def _start(self, labeller: Labeller, labels: np.ndarray, policy: Policy | None) -> None:
-        rows, slots = labels[labeller.dataset.steps["expert_queried"][labels]], labeller.adapter.num_envs
-        if len(rows) > _MOST_LABELS:
-            rows = np.sort(np.random.default_rng(0).choice(rows, _MOST_LABELS, replace=False))
-        self.memory = {"recent": np.zeros(_WINDOW + slots), "held": np.zeros(slots, bool), "counts": np.zeros(2, int)}
-        self.study(Examples(labeller.dataset, rows), policy)
-        self._serving = labeller.recorder.lanes, labeller.round
+    def _start(self, labeller: Labelling, examples: Examples, policy: Policy | None) -> None:
+        answers, num_envs = np.flatnonzero(examples.queried()), labeller.adapter.num_envs
+        if len(answers) > _MOST_LABELS:
+            answers = np.sort(np.random.default_rng(0).choice(answers, _MOST_LABELS, replace=False))
+        self.memory = {
+            "recent": np.zeros(_WINDOW + num_envs),  # the latest priorities, negated, in a ring
+            "held": np.zeros(num_envs, bool),  # where the expert has taken over
+            "counts": np.zeros(2, int),  # of the steps seen, and of those asked about
+        }
+        self._space = examples.observation_space
+        self.study(examples.subset(answers), policy)
+        self._serving = labeller.recorder.env_indices, labeller.round
 
-    def before(self, step: Step, labeller: Labeller) -> None:
+    def before(self, step: Step, labeller: Labelling) -> None:
+        """Ask about the steps that rank highest."""
         self._keep_up(labeller)
-        slots = (step.ask & ~step.expert_acted).nonzero()[0]
+        slots = (step.query_mask & ~step.expert_acted).nonzero()[0]
         if not len(slots):
             return
         priority = self.priority(step, slots)
@@ -88,11 +99,14 @@ class RateRule(StepHook, ABC):
         if np.count_nonzero(fires) > room:  # a whole batch can outrank all the steps before it
             fires[ranks.argsort()[room:]] = False
         self.memory["counts"] += len(slots), np.count_nonzero(fires)
-        step.ask = np.zeros_like(step.ask)
-        step.ask[slots] = fires
+        step.query_mask = np.zeros_like(step.query_mask)
+        step.query_mask[slots] = fires
         if self.takeover:
             self.memory["held"][slots] = fires
-            step.expert_acted = step.expert_acted | step.ask
+            step.expert_acted = step.expert_acted | step.query_mask
+
+    def _observations(self, step: Step, slots: np.ndarray) -> Batch:
+        return made_finite(self._space, take(step.obs, slots))
 
     def _ranks(self, priority: np.ndarray, seen: int, rng: np.random.Generator) -> np.ndarray:
         """The share of recent steps, these among them, that come before each: uniform in [0, 1), even with ties."""
@@ -119,6 +133,7 @@ class Uncertainty(RateRule):
 
     @property
     def policy(self) -> Policy | None:
+        """The policy whose margins are used in a loop of your own."""
         return self._policy
 
     @policy.setter
@@ -131,12 +146,14 @@ class Uncertainty(RateRule):
         return self.policy
 
     def study(self, examples: Examples, policy: Policy | None) -> None:
+        """Choose the measure of uncertainty."""
         if policy:
             check_spaces("policy", policy, examples)
         self._uncertainty = uncertainty_of(policy, examples)
 
     def priority(self, step: Step, slots: np.ndarray) -> np.ndarray:
-        return self._uncertainty(take(step.obs, slots), step.learner_action[slots])
+        """How unsure the learner is."""
+        return self._uncertainty(self._observations(step, slots), step.learner_action[slots])
 
 
 class Novelty(RateRule):
@@ -157,20 +174,24 @@ class Novelty(RateRule):
         self._reused: tuple[np.ndarray, np.ndarray] | None = None  # in the step under way: slots, and their labels
 
     def study(self, examples: Examples, policy: Policy | None) -> None:
+        """Keep the labelled states, as short vectors."""
         self._projection = RandomProjection(examples)
-        self._earlier = self._entries(self._projection.of(examples), examples.actions())
+        self._actions = Actions(examples.action_space)
+        self._earlier = self._entries(self._projection.of(examples), self._actions.pack(examples.actions()))
         self.memory |= {name: rows[:0] for name, rows in self._earlier.items()}  # the round's own
 
     @staticmethod
     def _entries(points: np.ndarray, actions: np.ndarray) -> dict[str, np.ndarray]:
         return {"points": points, "halves": np.square(points).sum(1) / 2, "actions": actions}
 
-    def before(self, step: Step, labeller: Labeller) -> None:
+    def before(self, step: Step, labeller: Labelling) -> None:
+        """Ask about the steps that are most novel."""
         self._reused = None
         super().before(step, labeller)
 
     def priority(self, step: Step, slots: np.ndarray) -> np.ndarray:
-        here, distances = self._projection(take(step.obs, slots)), np.full(len(slots), np.inf)
+        """The distance to the nearest labelled state."""
+        here, distances = self._projection(self._observations(step, slots)), np.full(len(slots), np.inf)
         actions = step.expert_action[slots]
         for stored in (self._earlier, self.memory):
             if len(points := stored["points"]):
@@ -182,14 +203,17 @@ class Novelty(RateRule):
                 distances[closer], actions[closer] = apart[closer], stored["actions"][nearest[closer]]
         if self.reuse_within is not None:
             close = distances <= self.reuse_within * self._projection.has_unit + 1e-6  # rounding
+            if step.action_mask is not None:
+                close &= self._actions.allowed(actions, step.action_mask[slots])
             self._reused = slots[close], actions[close]
             distances[close] = -np.inf
         return distances
 
-    def after(self, step: Step, labeller: Labeller) -> None:
+    def after(self, step: Step, labeller: Labelling) -> None:
+        """Keep the newly labelled states, and fill in the reused labels."""
         if len(answered := step.expert_queried.nonzero()[0]):
             room = _MOST_STORED - len(self._earlier["points"])
-            new = self._entries(self._projection(take(step.obs, answered)), step.expert_action[answered])
+            new = self._entries(self._projection(self._observations(step, answered)), step.expert_action[answered])
             for name, rows in new.items():
                 self.memory[name] = np.concatenate([self.memory[name], rows])[-room:]
         if self._reused:

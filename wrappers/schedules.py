@@ -4,7 +4,8 @@ from collections.abc import Callable
 
 from imitation_envs.common.checks import check_count, check_share
 
-Schedule = Callable[[int], float]
+type Schedule = Callable[[int], float]
+"""The expert's chance to act, given the round number."""
 
 
 def first_round(number: int) -> float:
@@ -22,3 +23,10 @@ def linear(n: int) -> Schedule:
     """From 1 down to 0 at round n."""
     n = check_count("n", n)
     return lambda number: max(0.0, 1 - number / n)
+
+
+def beta_in_round(beta: Schedule | float, number: int, has_recordings: bool) -> float:
+    """The expert's chance to act in a round. Recordings take the place of `first_round`'s."""
+    if beta is first_round and has_recordings:
+        return 0.0
+    return beta(number) if callable(beta) else beta

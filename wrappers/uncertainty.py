@@ -2,7 +2,6 @@
 
 import functools
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 
@@ -10,16 +9,20 @@ from imitation_envs.data.examples import Examples
 from imitation_envs.learning.policy import Policy
 from imitation_envs.spaces.actions import Actions
 from imitation_envs.spaces.nested import count
+from imitation_envs.spaces.types import Batch
 from imitation_envs.wrappers.projection import RandomProjection
 
-UncertaintyMeasure = Callable[[Any, np.ndarray], np.ndarray]
+type UncertaintyMeasure = Callable[[Batch, np.ndarray], np.ndarray]
+"""A number for each of some observations, given the packed actions that the policy chose there."""
 
-_MEMBERS, _UNITS, _RIDGE = 16, 128, 0.1
+_MEMBERS = 16  # of the ensemble
+_UNITS = 128  # random features
+_RIDGE = 0.1
 
 
 def uncertainty_of(policy: Policy | None, examples: Examples) -> UncertaintyMeasure:
     """The policy's margins, if it has any that tell states apart; else the disagreement of an ensemble."""
-    if policy and not policy.actions.continuous:
+    if policy and not (policy.actions.continuous or policy.actions.nested):
         narrowness = functools.partial(_narrowness, policy)
         # A constant policy, or a lone tree, is equally sure of everything.
         if not len(examples) or np.ptp(narrowness(examples.observations(examples.sample(64)), None)) > 0:
@@ -27,7 +30,7 @@ def uncertainty_of(policy: Policy | None, examples: Examples) -> UncertaintyMeas
     return Ensemble(examples) if len(examples) else lambda observations, chosen: np.zeros(len(chosen))
 
 
-def _narrowness(policy: Policy, observations: Any, chosen: Any) -> np.ndarray:
+def _narrowness(policy: Policy, observations: Batch, chosen: np.ndarray | None) -> np.ndarray:
     """Minus the margin by which the chosen action wins, in the entry where that is least. Without scores, zero."""
     scores, actions = policy.scores(observations), policy.actions
     if scores is None or actions.sizes.max() == 1:
@@ -53,7 +56,7 @@ class Ensemble:
         self._bias = rng.standard_normal(_UNITS, np.float32) / 2
         inputs, targets = self._expand(points).astype(float), actions.to_scores(examples.actions()).astype(float)
         self._scale = np.ones(targets.shape[1])
-        if actions.continuous:
+        if actions.in_box.any():
             np.divide(1, targets.std(0), out=self._scale, where=np.ptp(targets, axis=0) > 0)
         targets *= self._scale
         inverse = np.linalg.inv(inputs.T @ inputs + _RIDGE * np.eye(inputs.shape[1]))
@@ -67,7 +70,7 @@ class Ensemble:
         units = np.maximum(points @ self._weights + self._bias, 0) * (8 / _UNITS) ** 0.5
         return np.hstack([points, units, np.ones((len(points), 1), np.float32)])
 
-    def __call__(self, observations: Any, chosen: np.ndarray) -> np.ndarray:
+    def __call__(self, observations: Batch, chosen: np.ndarray) -> np.ndarray:
         """The members' mean squared distance from the chosen actions."""
         inputs = self._expand(self._projection(observations))
         apart = inputs @ self._consensus - self._actions.to_scores(chosen) * self._scale

@@ -1,20 +1,25 @@
 """AggreVaTe (Ross and Bagnell, 2014): learn the action after which the expert does best."""
 
-from typing import Any, Unpack
+from typing import Unpack
 
-from imitation_envs.algorithms.rollouts import DISCOUNT, HORIZON, Rollouts
-from imitation_envs.learning.policy import Policy
+from imitation_envs.algorithms.dagger import default_beta
+from imitation_envs.algorithms.rollouts import DISCOUNT, HORIZON, Candidates, Rollouts
+from imitation_envs.learning.kinds import LearnerLike
 from imitation_envs.learning.run import Run
-from imitation_envs.training.trainer import Options, Trainer
-from imitation_envs.wrappers.schedules import Schedule, first_round
+from imitation_envs.training.config import configure
+from imitation_envs.training.trainer import Trainer
+from imitation_envs.wrappers.mixin import DAggerMixin
+from imitation_envs.wrappers.options import Options, explains_options
+from imitation_envs.wrappers.schedules import Schedule, beta_in_round
 
 
+@explains_options
 def aggrevate(
-    env: Any,
-    learner: Any,
+    env: DAggerMixin,
+    learner: LearnerLike = None,
     *,
-    beta: Schedule | float = first_round,
-    candidates: Any = None,
+    beta: Schedule | float | None = None,
+    candidates: Candidates = None,
     rollout_horizon: int = HORIZON,
     discount: float = DISCOUNT,
     **options: Unpack[Options],
@@ -22,17 +27,23 @@ def aggrevate(
     """DAgger, but in each state every candidate is tried, the expert plays on, and the best becomes the label.
 
     Args:
+        env: a DAgger wrapper.
+        learner: as in `env.learn`.
+        beta: as in `dagger`.
         candidates: a list of the actions to try beside the expert's, or for a Box the number of grid points along
             each side. By default, every discrete action or 5 points.
         rollout_horizon: the steps in a roll-out. It must be long enough for a mistake to show in the reward.
         discount: the worth of a reward for each step that it lies ahead. Below 1, putting off a loss counts as a
             gain, which shows the way even where no single action can save a flawed expert.
     """
-    loop = Trainer(env, learner, options)
-    rollouts = Rollouts(loop, candidates, rollout_horizon, discount, lambda policy: 1)
+    beta = default_beta(env) if beta is None else beta
+    rollouts = Rollouts(env, candidates, rollout_horizon, discount)
+    config = configure("aggrevate", options, beta=beta, **rollouts.keywords)
 
-    def play_round(loop: Trainer) -> Policy | None:
-        loop.collect(loop.policy, beta(loop.number) if callable(beta) else beta, rollouts)
-        return loop.fit()
-
-    return loop.run(play_round)
+    with Trainer(env, learner, config, labels_are_answers=False) as trainer:
+        trainer.fit_recordings()
+        for i in trainer.rounds():
+            # Label each visited state with the action of least cost-to-go under the expert.
+            trainer.collect(trainer.policy, beta_in_round(beta, i, has_recordings=False), rollouts)
+            trainer.policy = trainer.fit()
+    return trainer.result()

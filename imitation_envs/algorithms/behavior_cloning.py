@@ -1,20 +1,28 @@
 """Behaviour cloning: supervised learning on the states that the expert reaches."""
 
-from typing import Any, Unpack
+from typing import Unpack
 
-from imitation_envs.learning.policy import Policy
+from imitation_envs.learning.kinds import LearnerLike
 from imitation_envs.learning.run import Run
-from imitation_envs.training.trainer import Options, Trainer
+from imitation_envs.training.config import configure
+from imitation_envs.training.trainer import Trainer
+from imitation_envs.wrappers.mixin import DAggerMixin
+from imitation_envs.wrappers.options import Options, explains_options
 
 
-def behavior_cloning(env: Any, learner: Any, **options: Unpack[Options]) -> Run:
+@explains_options
+def behavior_cloning(env: DAggerMixin, learner: LearnerLike = None, **options: Unpack[Options]) -> Run:
     """The expert always drives. It refits each round, for a curve to set beside DAgger's, and returns the last fit.
 
-    With `rounds=0` it fits the labels already in the dataset, and asks the expert nothing.
+    With `rounds=0`, or with no expert, it fits the labels already in the dataset and asks nothing.
+
+    Args:
+        env: a DAgger wrapper.
+        learner: as in `env.learn`.
     """
-
-    def play_round(loop: Trainer) -> Policy | None:
-        loop.collect(None, beta=1)
-        return loop.fit()
-
-    return Trainer(env, learner, options).run(play_round, returns_last=True)
+    with Trainer(env, learner, configure("behavior_cloning", options), returns_last=True) as trainer:
+        trainer.fit_recordings()
+        for _ in trainer.rounds():
+            trainer.collect(None, beta=1)
+            trainer.policy = trainer.fit()
+    return trainer.result()

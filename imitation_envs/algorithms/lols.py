@@ -1,34 +1,44 @@
 """LOLS (Chang and others, 2015): learn the action after which a mix of the expert and the learner does best."""
 
-from typing import Any, Unpack
+from typing import Unpack
 
-from imitation_envs.algorithms.rollouts import DISCOUNT, HORIZON, Rollouts
+from imitation_envs.algorithms.rollouts import DISCOUNT, HORIZON, Candidates, Rollouts
 from imitation_envs.common.checks import check_share
-from imitation_envs.learning.policy import Policy
+from imitation_envs.learning.kinds import LearnerLike
 from imitation_envs.learning.run import Run
-from imitation_envs.training.trainer import Options, Trainer
+from imitation_envs.training.config import configure
+from imitation_envs.training.trainer import Trainer
+from imitation_envs.wrappers.mixin import DAggerMixin
+from imitation_envs.wrappers.options import Options, explains_options
 
 
+@explains_options
 def lols(
-    env: Any,
-    learner: Any,
+    env: DAggerMixin,
+    learner: LearnerLike = None,
     *,
     expert_share: float = 0.5,
-    candidates: Any = None,
+    candidates: Candidates = None,
     rollout_horizon: int = HORIZON,
     discount: float = DISCOUNT,
     **options: Unpack[Options],
 ) -> Run:
-    """As `aggrevate`, but the expert plays only `expert_share` of the roll-outs, and the latest policy the others.
+    """As `aggrevate`, but the latest policy plays some of the roll-outs, so it can go on improving on itself.
 
-    So the policy can go on improving on itself. The expert drives only until there is a policy.
+    Args:
+        env: a DAgger wrapper.
+        learner: as in `env.learn`.
+        expert_share: the share of the roll-outs that the expert plays.
+        candidates, rollout_horizon, discount: as in `aggrevate`.
     """
-    check_share("expert_share", expert_share)
-    loop = Trainer(env, learner, options)
-    rollouts = Rollouts(loop, candidates, rollout_horizon, discount, lambda policy: expert_share)
+    rollouts = Rollouts(env, candidates, rollout_horizon, discount)
+    rollouts.expert_share = check_share("expert_share", expert_share)
+    config = configure("lols", options, expert_share=expert_share, **rollouts.keywords)
 
-    def play_round(loop: Trainer) -> Policy | None:
-        loop.collect(loop.policy, 0 if loop.policy else 1, rollouts)
-        return loop.fit()
-
-    return loop.run(play_round)
+    with Trainer(env, learner, config, labels_are_answers=False) as trainer:
+        trainer.fit_recordings()
+        for _ in trainer.rounds():
+            # Roll in with the learner, as soon as there is one, and roll out with the mix.
+            trainer.collect(trainer.policy, 0 if trainer.policy else 1, rollouts)
+            trainer.policy = trainer.fit()
+    return trainer.result()

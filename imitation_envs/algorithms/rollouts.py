@@ -3,140 +3,186 @@
 import itertools
 import math
 import numbers
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Sequence
 
 import numpy as np
 
-from imitation_envs.algorithms.snapshots import Branch, Snapshots, snapshots_for
+from imitation_envs.algorithms.branches import Branch
+from imitation_envs.algorithms.snapshots import Snapshots, snapshots_for
 from imitation_envs.common.checks import check_count, check_share
-from imitation_envs.data.recorder import Step
+from imitation_envs.data.finite import made_finite
+from imitation_envs.data.step import Step
 from imitation_envs.learning.composites import MixturePolicy
-from imitation_envs.learning.policy import Policy
+from imitation_envs.learning.player import copy_rows, with_explicit_state
+from imitation_envs.learning.policy import Policy, State
+from imitation_envs.runner import play
 from imitation_envs.spaces.actions import Actions
-from imitation_envs.spaces.nested import take
-from imitation_envs.training.trainer import Trainer
-from imitation_envs.wrappers.hooks import StepHook
-from imitation_envs.wrappers.labeller import Labeller
+from imitation_envs.spaces.types import Action
+from imitation_envs.wrappers.hooks import Labelling, RoundStart, StepHook
+from imitation_envs.wrappers.labeller import labeller_of
+from imitation_envs.wrappers.mixin import DAggerMixin
 
-HORIZON, DISCOUNT = 50, 0.97  # of a roll-out, unless the user says
+type Candidates = Sequence[Action] | np.ndarray | int | None
+"""The actions to try, or the number of grid points along each side of a Box."""
+
+HORIZON = 50  # steps of a roll-out, unless the user says
+DISCOUNT = 0.97
 _GRID = 5  # points along each side of a Box, unless the user says
 _MOST_CANDIDATES = 256
 _STAKES = 30  # a label's weight, above 1, if the other candidates would lose the whole return
 # Gains below these shares of the return are ties. A regressor averages its labels, so a far-off action that gains
 # next to nothing would only drag it off course.
-_TIE, _TIE_IN_A_BOX = 1e-9, 0.03
+_TIE = 1e-9
+_TIE_IN_A_BOX = 0.03
+_EXPERT, _NOBODY = 0, -1  # who plays a trial; the policies follow the expert
 
 
 class Rollouts(StepHook):
     """Replaces each of the expert's labels by the best action, weighted by what is at stake.
 
-    After its first action, a roll-out is played by the expert with probability `expert_share(policy)`, and else
-    by the latest policy. That is drawn once, or with `redraw` at every step. The candidates in one state share
-    all their random numbers, those of the env included.
+    After its first action, a roll-out is played by the expert with probability `expert_share`, and else by the latest
+    policy. That is drawn once, or with `redraw` at every step. The candidates in one state share all their random
+    numbers, those of the env included.
     """
 
     def __init__(
-        self,
-        loop: Trainer,
-        candidates: Any,
-        horizon: int,
-        discount: float,
-        expert_share: Callable[[Policy], float],
-        redraw: bool = False,
+        self, env: DAggerMixin, candidates: Candidates, horizon: int, discount: float, redraw: bool = False
     ) -> None:
         super().__init__()
-        self.horizon = check_count("rollout_horizon", horizon)
-        self.discount = check_share("discount", discount)
-        self.candidates = _candidates(loop.adapter.actions, candidates)
-        self.exhaustive = candidates is None and not loop.adapter.actions.continuous
-        self.expert_share, self.redraw = expert_share, redraw
-        if loop.labeller.expert_adapter.may_abstain:
+        labeller = labeller_of(env)
+        actions = labeller.adapter.actions
+        self.keywords = {"candidates": candidates, "rollout_horizon": horizon, "discount": discount}
+        self.expert_share = 1.0
+        self._horizon = check_count("rollout_horizon", horizon)
+        self._discount = check_share("discount", discount)
+        self._redraw = redraw
+        self._candidates = _candidates(actions, candidates)
+        self._is_exhaustive = candidates is None and not actions.in_box.any()
+        if labeller.expert_adapter.may_abstain:
             raise ValueError("roll-outs need an expert that always answers, so the query cannot be Intervention()")
-        snapshots_for(loop.labeller.expert_adapter).verify()
+        snapshots_for(labeller.expert_adapter).verify()
         self._snapshots: Snapshots | None = None
 
-    def __getstate__(self) -> dict[str, Any]:
+    def __getstate__(self) -> dict[str, object]:
         return vars(self) | {"_snapshots": None}  # they are tied to an env
 
-    def prepare(self, loop: Trainer) -> None:
-        policy = loop.policy
-        members, weights = (policy.members, policy.weights) if isinstance(policy, MixturePolicy) else ([policy], [1])
-        share = self.expert_share(policy) if policy else 1
-        self.players: list[Any] = members if share < 1 else []  # player 0 is the expert, and these follow
-        self.edges = np.cumsum([share, *np.multiply(weights, 1 - share)])[: len(self.players)]
+    def prepare(self, start: RoundStart) -> None:
+        """Settle who may play the roll-outs. A mixture's members are drawn here, so that candidates share the draw."""
+        policy, self._policies, weights = start.policy, [], np.ones(1)
+        if isinstance(policy, MixturePolicy) and not policy.initial_state(1):
+            self._policies, weights = policy.members, policy.weights
+        elif policy:
+            self._policies = [with_explicit_state(policy)]
+        if self.expert_share == 1:
+            self._policies = []
+        self._edges = np.cumsum([self.expert_share, *(weights * (1 - self.expert_share))])[: len(self._policies)]
 
-    def after(self, step: Step, labeller: Labeller) -> None:
-        slots = step.expert_queried.nonzero()[0]
-        if not len(slots):
+    def after(self, step: Step, labeller: Labelling) -> None:
+        """Try the candidates wherever the expert has answered."""
+        asked, actions = step.expert_queried.nonzero()[0], labeller.adapter.actions
+        if not len(asked):
             return
-        advised = step.expert_action[slots, None]
-        tried = np.repeat(self.candidates[None], len(slots), 0)
-        tried = tried if self.exhaustive else np.concatenate([advised, tried], 1)
-        returns = self._returns(step, labeller, slots, tried)
-        best, stakes = _reduce(returns, tried, advised, labeller.adapter.actions)
-        step.expert_action, step.weight = step.expert_action.copy(), step.weight.copy()
-        step.expert_action[slots] = best
-        step.weight[slots] = 1 + _STAKES * stakes  # so the expert is still imitated where nothing is at stake
+        advised = step.expert_action[asked, None]
+        tried = np.repeat(self._candidates[None], len(asked), 0)
+        if not self._is_exhaustive:
+            tried = np.concatenate([advised, tried], 1)
+        if step.action_mask is not None:  # the expert's action stands in for each forbidden one
+            masks = step.action_mask[asked].repeat(tried.shape[1], 0)
+            forbidden = ~actions.allowed(tried.reshape(-1, *actions.shape), masks).reshape(tried.shape[:2])
+            tried[forbidden] = advised[forbidden.nonzero()[0], 0]
+        best, stakes = _choose(self._returns(step, labeller, asked, tried), tried, advised, actions)
+        step.expert_action, step.probabilities = step.expert_action.copy(), None
+        step.expert_action[asked] = best
+        step.weight = np.ones(len(step.live), np.float32) if step.weight is None else step.weight.copy()
+        step.weight[asked] *= 1 + _STAKES * stakes  # so the expert is still imitated where nothing is at stake
 
-    def _returns(self, step: Step, labeller: Labeller, slots: np.ndarray, tried: np.ndarray) -> np.ndarray:
-        """The discounted return of each tried action in each slot."""
+    def _returns(self, step: Step, labeller: Labelling, asked: np.ndarray, tried: np.ndarray) -> np.ndarray:
+        """The discounted return of each tried action in each asked sub-env."""
         if self._snapshots is None or self._snapshots.expert_adapter is not labeller.expert_adapter:
             self._snapshots = snapshots_for(labeller.expert_adapter)
-        states, count, *shape = tried.shape
+        states, count = tried.shape[:2]
         returns = np.zeros(states * count)
+        memory = copy_rows(labeller.policy_state, asked.repeat(count)) if self._policies else ()
         seed = labeller.adapter.rng.integers(2**63)
-        for saved in self._snapshots.branches(slots, count):
+        for saved in self._snapshots.branches(asked, count):
             with saved as branch:
-                rng = np.random.default_rng(seed)
-                branch.step(tried.reshape(-1, *shape)[branch.trials], returns, 1)
-                players: Any = np.zeros(states, int)
-                for depth in range(1, self.horizon):
-                    if branch.trials.max(initial=-1) < 0:
+                driver = _Driver(self, branch, tried, memory, np.random.default_rng(seed))
+                for depth, (trials, rewards) in enumerate(play(branch, driver)):
+                    returns[trials] += self._discount**depth * rewards
+                    if depth + 1 == self._horizon or branch.trials.max(initial=-1) < 0:
                         break
-                    if self.players and (self.redraw or depth == 1):
-                        players = self.edges.searchsorted(rng.random(states), "right")
-                    playing = np.where(branch.trials < 0, -1, players[branch.trials // count])
-                    step.rollout_queries += int(np.count_nonzero(playing == 0))
-                    branch.step(self._decide(branch, playing), returns, self.discount**depth)
+                step.rollout_queries += driver.queries
         return returns.reshape(states, count)
 
-    def _decide(self, branch: Branch, playing: np.ndarray) -> np.ndarray:
-        actions = self.candidates[:1].repeat(len(playing), 0)
-        branch.ask(playing == 0, actions)
-        for number, policy in enumerate(self.players, 1):
-            if np.count_nonzero(where := playing == number):
-                actions[where] = policy.act(take(branch.observations(), where))
+
+class _Driver:
+    """Plays each trial's candidate, and then lets the expert or a policy go on. `memory` has a row for each trial."""
+
+    def __init__(
+        self, rollouts: Rollouts, branch: Branch, tried: np.ndarray, memory: State, rng: np.random.Generator
+    ) -> None:
+        self._rollouts, self._branch, self._tried, self._memory, self._rng = rollouts, branch, tried, memory, rng
+        self._players = np.full(len(tried), _EXPERT)  # for each state
+        self._depth = 0
+        self.queries = 0
+
+    def __call__(self) -> np.ndarray:
+        rollouts, branch = self._rollouts, self._branch
+        states, count, *shape = self._tried.shape
+        self._depth += 1
+        if self._depth == 1:
+            return self._tried.reshape(-1, *shape)[branch.trials]
+        if rollouts._policies and (rollouts._redraw or self._depth == 2):
+            self._players = rollouts._edges.searchsorted(self._rng.random(states), "right")
+        playing = np.where(branch.trials < 0, _NOBODY, self._players[branch.trials // count])
+        actions = rollouts._candidates[:1].repeat(len(playing), 0)
+        self.queries += int(np.count_nonzero(playing == _EXPERT))
+        branch.ask(playing == _EXPERT, actions)
+        for number, policy in enumerate(rollouts._policies, _EXPERT + 1):
+            self._let_act(policy, playing == number, actions)
         return actions
 
+    def _let_act(self, policy: Policy, acts: np.ndarray, actions: np.ndarray) -> None:
+        sees = self._branch.trials >= 0 if self._memory else acts  # a memory must see every step
+        if not np.count_nonzero(sees):
+            return
+        inputs, trials = self._branch.inputs(self._rng).take(sees), self._branch.trials[sees]
+        inputs.observations = made_finite(policy.observation_space, inputs.observations, policy.accepts_nan)
+        chosen, memory = policy.step(inputs, tuple(part[trials] for part in self._memory))
+        for part, new in zip(self._memory, memory):
+            part[trials] = new
+        actions[acts] = np.asarray(policy.actions.pack(chosen))[acts[sees]]
 
-def _reduce(
+
+def _choose(
     returns: np.ndarray, tried: np.ndarray, advised: np.ndarray, actions: Actions
 ) -> tuple[np.ndarray, np.ndarray]:
     """Each state's best action, ties going to the one closest to the expert's; and the share that others lose."""
     sizes = abs(returns).max(1, keepdims=True)
     regrets = (returns.max(1, keepdims=True) - returns) / np.where(sizes, sizes, 1)
-    tied = regrets <= (_TIE_IN_A_BOX if actions.continuous else _TIE)
-    apart = abs(tried.astype(float) - advised).reshape(*returns.shape, -1)
-    distances = (apart if actions.continuous else apart > 0).sum(2)
+    tied = regrets <= (_TIE_IN_A_BOX if actions.in_box.any() else _TIE)
+    values = actions.to_values(tried.reshape(-1, *actions.shape)).reshape(*returns.shape, -1)
+    apart = abs(values.astype(float) - actions.to_values(advised[:, 0])[:, None])
+    distances = np.where(actions.in_box, apart, apart > 0).sum(2)
     best = np.where(tied, distances, np.inf).argmin(1)
     return tried[np.arange(len(tried)), best], regrets.mean(1)
 
 
-def _candidates(actions: Actions, given: Any) -> np.ndarray:
-    """The actions to try: those listed, else every one of a discrete space, else a grid over a Box."""
+def _candidates(actions: Actions, given: Candidates) -> np.ndarray:
+    """The packed actions to try: those listed, else every choice, with a grid over any Box."""
     mend = "pass candidates=, a list of the actions to try"
-    if given is not None and not (actions.continuous and isinstance(given, numbers.Number)):
+    if given is not None and not (actions.in_box.any() and isinstance(given, numbers.Number)):
         if not isinstance(given, list | tuple | range | np.ndarray) or not len(given):
             raise ValueError(f"candidates must be a list of actions, or for a Box a number of points, not {given!r}")
         return actions.check_many(given, len(given), "candidates has")
     if not np.isfinite([actions.low, actions.high]).all():
         raise ValueError(f"{actions.space} is unbounded, so no grid covers it: {mend}")
     points = check_count("candidates", _GRID if given is None else given, 2)
-    sizes = [points] * actions.width if actions.continuous else actions.sizes.tolist()
+    sizes = np.where(actions.in_box, points, actions.sizes).tolist()
     if math.prod(sizes) > _MOST_CANDIDATES:
         raise ValueError(
             f"roll-outs would try {math.prod(sizes):,} actions of {actions.space} in every state, "
             f"and the limit is {_MOST_CANDIDATES}: {mend}"
         )
-    return actions.from_values(np.array(list(itertools.product(*map(np.linspace, actions.low, actions.high, sizes)))))
+    sides = map(np.linspace, actions.low, actions.high, sizes)
+    return actions.from_values(np.array(list(itertools.product(*sides))))

@@ -1,18 +1,36 @@
 """SMILe (Ross and Bagnell, 2010): each round's policy takes a share of the expert's remaining weight."""
 
-from typing import Any, Unpack
+from typing import Unpack
 
-from imitation_envs.algorithms.mixing import check_alpha, grow_mixture
-from imitation_envs.learning.policy import Policy
+import numpy as np
+
+from imitation_envs.algorithms.mixing import check_alpha, mixture
+from imitation_envs.learning.composites import members_of
+from imitation_envs.learning.kinds import LearnerLike
 from imitation_envs.learning.run import Run
-from imitation_envs.training.trainer import Options, Trainer
+from imitation_envs.training.config import configure
+from imitation_envs.training.trainer import Trainer
+from imitation_envs.wrappers.mixin import DAggerMixin
+from imitation_envs.wrappers.options import Options, explains_options
 
 
-def smile(env: Any, learner: Any, *, alpha: float = 0.1, **options: Unpack[Options]) -> Run:
-    """Returns a stochastic mixture in which member n weighs α(1 - α)^(n - 1), renormalised without the expert."""
-    check_alpha(alpha)
+@explains_options
+def smile(env: DAggerMixin, learner: LearnerLike = None, *, alpha: float = 0.1, **options: Unpack[Options]) -> Run:
+    """Returns a stochastic mixture in which member n weighs α(1 - α)^(n - 1), renormalised without the expert.
 
-    def play_round(loop: Trainer) -> Policy | None:
-        return grow_mixture(loop, alpha, lambda n: alpha * (1 - alpha) ** (n - 1))
+    Args:
+        env: a DAgger wrapper.
+        learner: as in `env.learn`.
+        alpha: the share of the expert's weight that each new member takes.
+    """
+    config = configure("smile", options, alpha=check_alpha(alpha))
 
-    return Trainer(env, learner, options).run(play_round, returns_last=True, aggregates=False)
+    with Trainer(env, learner, config, returns_last=True, rounds_grow=False) as trainer:
+        for _ in trainer.rounds():
+            members = members_of(trainer.policy)
+            # Play the current mixture, in which the expert still has (1 - α)ⁿ.
+            trainer.collect(trainer.policy, beta=(1 - alpha) ** len(members))
+            if member := trainer.fit_this_round():
+                earlier_members = np.arange(len(members) + 1)
+                trainer.policy = mixture([*members, member], alpha * (1 - alpha) ** earlier_members)
+    return trainer.result()

@@ -2,108 +2,47 @@
 
 import contextlib
 import copy
+import itertools
 import pickle
 import random
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from typing import Any
 
-import cloudpickle
 import gymnasium as gym
 import numpy as np
 from gymnasium.utils.env_checker import data_equivalence
 
+from imitation_envs.adapters import gymnasium as internals
 from imitation_envs.adapters.base import EnvAdapter
 from imitation_envs.adapters.kinds import adapt_env
-from imitation_envs.adapters.subenvs import is_game, is_native, layers
+from imitation_envs.adapters.layers import is_game, is_native, is_single, layers
+from imitation_envs.algorithms.branches import Branch, GameBranch, take_rows
+from imitation_envs.common import pickling
 from imitation_envs.experts.adapters.base import BatchAdapter, ExpertAdapter, FunctionAdapter
 from imitation_envs.experts.adapters.kinds import adapt_expert
-from imitation_envs.experts.base import Expert, Oracle, privileged
+from imitation_envs.experts.base import Expert, privileged
 from imitation_envs.experts.copying import Detached
+from imitation_envs.runner import play
 
 # Wrappers that change no observation, action or reward. They go by name, as SB3 may not be installed.
 _ONLOOKERS = {"OrderEnforcing", "PassiveEnvChecker", "TimeLimit", "RecordEpisodeStatistics"}
 _ONLOOKERS |= {"Monitor", "VecMonitor", "GameVecEnv"}
-_FIXED = ("spec", "_cached_spec", "_saved_kwargs", "class_attributes")  # of envs, and so left uncopied
+_FIXED = (*internals.SPEC_ATTRIBUTES, "class_attributes")  # of envs, and so left uncopied
 _DRAWING = {("pygame.time", "Clock"), ("pygame.surface", "Surface")}
 _CHECKS = (1, 12, 6, 18)  # steps between two test copies; uneven, so that some fall in the middle of an episode
 _MEND = "Give the env, or a wrapper round it, get_state() and set_state(state) that cover all of its state"
 
 
-class Branch:
-    """A batch of slots that plays on from saved states. Trial `i` plays candidate `i % count` in state `i // count`."""
-
-    def __init__(self, expert_adapter: ExpertAdapter, trials: np.ndarray) -> None:
-        self.expert_adapter, self.adapter = expert_adapter, expert_adapter.adapter
-        self.trials = trials  # of each slot; -1 where it has none, or its episode has ended
-
-    def observations(self) -> Any:
-        return self.adapter.obs
-
-    def ask(self, where: np.ndarray, actions: np.ndarray) -> None:
-        """Write the expert's actions into these slots."""
-        self.expert_adapter.label(where, actions, np.zeros(len(where), bool))
-
-    def step(self, actions: np.ndarray, returns: np.ndarray, weight: float) -> None:
-        """Play, and add each reward, at this weight, to its trial's return."""
-        adapter, running = self.adapter, self.trials >= 0
-        self.expert_adapter.observe(actions)
-        adapter.step(actions)
-        returns[self.trials[running]] += weight * np.ravel(adapter.reward)[running]
-        if adapter.ended is not None:
-            self.trials = np.where(adapter.ended, -1, self.trials)
-            if self.trials.max() >= 0:
-                adapter.reset_ended()
-
-
-class _Rows(Branch):
-    """State rows of one of our games, one for each trial. A row is dropped as soon as its episode ends."""
-
-    def __init__(self, expert_adapter: ExpertAdapter, state: np.ndarray) -> None:
-        super().__init__(expert_adapter, np.arange(len(state)))
-        self._base = self.adapter.env
-        self._load(state)
-
-    def _load(self, state: np.ndarray) -> None:
-        self._base.state, self.adapter.obs = state, None
-        self.adapter.num_envs = self._base.num_envs = len(state)
-
-    def observations(self) -> Any:
-        if self.adapter.obs is None:
-            self.adapter.obs = self._base.game.observe(self._base.state)
-        return self.adapter.obs
-
-    def ask(self, where: np.ndarray, actions: np.ndarray) -> None:
-        game, state, expert = self._base.game, self._base.state, self.expert_adapter.expert
-        if isinstance(expert, Oracle):  # it needs no observation, and its answers no check
-            actions[where] = expert.label(game, state if where.all() else _take(state, where))
-        else:
-            self.observations()
-            self.adapter.began = self.adapter.clock - state["steps"]
-            super().ask(where, actions)
-
-    def step(self, actions: np.ndarray, returns: np.ndarray, weight: float) -> None:
-        state = self._base.state
-        self._base.game.advance(state, actions.astype(float).reshape(len(state), -1))
-        returns[self.trials] += weight * state["reward"]
-        ended = state["terminated"] | state["truncated"] | (state["steps"] >= self.adapter.metadata["max_steps"])
-        if np.count_nonzero(ended):
-            state, self.trials = _take(state, ~ended), self.trials[~ended]
-        self._load(state)
-
-
-def _take(state: np.ndarray, index: np.ndarray) -> np.ndarray:
-    """Rows as plain bytes, which is many times faster than NumPy's copy of field after field."""
-    return state.view((np.void, state.itemsize))[index].view(state.dtype)
-
-
 class Snapshots(ABC):
+    """A way to branch off the env that an expert is tied to."""
+
     def __init__(self, expert_adapter: ExpertAdapter) -> None:
         self.expert_adapter, self.adapter = expert_adapter, expert_adapter.adapter
 
     @abstractmethod
-    def branches(self, slots: np.ndarray, count: int) -> Iterator[contextlib.AbstractContextManager[Branch]]:
-        """Branches that between them have `count` trials for the present state of each of these slots."""
+    def branches(self, asked: np.ndarray, count: int) -> Iterator[contextlib.AbstractContextManager[Branch]]:
+        """Branches that between them have `count` trials for the present state of each of these sub-envs."""
 
     def verify(self) -> None:  # noqa: B027
         """Raise unless branches can be trusted. It may play the env, which then needs a reset."""
@@ -114,12 +53,12 @@ class _GameSnapshots(Snapshots):
 
     def __init__(self, expert_adapter: ExpertAdapter, twin: EnvAdapter) -> None:
         super().__init__(expert_adapter)
-        self._twin_teacher = adapt_expert(expert_adapter.expert, twin)
+        self._twin_expert = adapt_expert(expert_adapter.expert, twin)
         self._bases = [stack[-1] for stack in _stacks(self.adapter.env) if is_game(stack[-1])]
 
-    def branches(self, slots: np.ndarray, count: int) -> Iterator[contextlib.AbstractContextManager[Branch]]:
+    def branches(self, asked: np.ndarray, count: int) -> Iterator[contextlib.AbstractContextManager[Branch]]:
         state = self._bases[0].state if len(self._bases) == 1 else np.concatenate([b.state for b in self._bases])
-        yield contextlib.nullcontext(_Rows(self._twin_teacher, _take(state, np.repeat(slots, count))))
+        yield contextlib.nullcontext(GameBranch(self._twin_expert, take_rows(state, np.repeat(asked, count))))
 
 
 class _CopySnapshots(Snapshots):
@@ -132,7 +71,7 @@ class _CopySnapshots(Snapshots):
         super().__init__(expert_adapter)
         self._closure = closure
         adapter, stacks = self.adapter, _stacks(self.adapter.env)
-        if len(stacks) == 1 and not isinstance(adapter.env, gym.Env) and not is_native(adapter.env):
+        if len(stacks) == 1 and not is_single(adapter.env) and not is_native(adapter.env):
             raise ValueError(
                 f"roll-outs cannot save the state of {type(stacks[0][-1]).__name__}, whose envs live in other "
                 "processes: use SyncVectorEnv or DummyVecEnv"
@@ -148,10 +87,10 @@ class _CopySnapshots(Snapshots):
         self._memo = {id(one): one for one in shared}
         self._memo |= {id(each.get("results_writer")): None for each in everything}  # SB3's monitors log no copy
 
-    def branches(self, slots: np.ndarray, count: int) -> Iterator[contextlib.AbstractContextManager[Branch]]:
+    def branches(self, asked: np.ndarray, count: int) -> Iterator[contextlib.AbstractContextManager[Branch]]:
         for candidate in range(count):
             trials = np.full(self.adapter.num_envs, -1)
-            trials[slots] = np.arange(len(slots)) * count + candidate
+            trials[asked] = np.arange(len(asked)) * count + candidate
             yield self._branch(trials)
 
     @contextlib.contextmanager
@@ -160,7 +99,7 @@ class _CopySnapshots(Snapshots):
             undo.callback(random.setstate, random.getstate())  # some envs draw on the global generators
             undo.callback(np.random.set_state, np.random.get_state())
             for saver, base in self._restored:
-                undo.callback(setattr, base, "_np_random", copy.deepcopy(getattr(base, "_np_random", None)))
+                undo.callback(internals.set_generator, base, copy.deepcopy(internals.generator_of(base)))
                 undo.callback(saver.set_state, copy.deepcopy(saver.get_state()))
             for base in self._bases:
                 if vars(base).get("render_mode"):
@@ -207,11 +146,14 @@ class _CopySnapshots(Snapshots):
 
 
 def _play(adapter: EnvAdapter, actions: list[np.ndarray]) -> list[Any]:
-    seen = []
-    for action in actions:
-        adapter.step(action)
+    remaining, seen = iter(actions), []
+
+    def allowed_actions() -> np.ndarray:
+        return next(remaining) if adapter.mask is None else adapter.actions.obey(next(remaining), adapter.mask)
+
+    for _ in itertools.islice(play(adapter, allowed_actions), len(actions)):
         seen.append((adapter.obs, np.array(adapter.reward, float), adapter.ended))
-        adapter.reset_ended()
+    adapter.reset_ended()
     return seen
 
 
@@ -239,10 +181,11 @@ def _twin(adapter: EnvAdapter) -> EnvAdapter | None:
     playing = stacks[1:] or stacks
     if not all(is_game(stack[-1]) for stack in playing):
         return None
-    if stacks[1:] and len({cloudpickle.dumps((s[-1].game, adapt_env(s[0]).metadata)) for s in playing}) > 1:
+    if stacks[1:] and len({pickling.dumps((s[-1].game, adapt_env(s[0]).metadata)) for s in playing}) > 1:
         return None
     twin = adapt_env(playing[0][-1].batched(1))
     twin.metadata = adapter.metadata
+    twin.copy_views(adapter)
     return twin
 
 
@@ -256,7 +199,7 @@ def _closure(expert_adapter: ExpertAdapter) -> Detached | None:
 
 
 def snapshots_for(expert_adapter: ExpertAdapter) -> Snapshots:
-    """The fastest way to branch off the env that this teacher is tied to."""
+    """The fastest way to branch off the env that this expert is tied to."""
     reads_one_env = isinstance(expert_adapter.expert, privileged) and not is_native(expert_adapter.adapter.env)
     closure = _closure(expert_adapter)
     twin = None if reads_one_env or closure or expert_adapter.remembers else _twin(expert_adapter.adapter)

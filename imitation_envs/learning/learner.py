@@ -32,5 +32,8 @@ class Learner(ABC):
     def adopt(self, policy: Policy) -> None:  # noqa: B027
         """Go back to a policy that `fit` returned: the best one when a run ends, the last when it resumes."""
 
+    def finish(self, examples: Examples) -> None:  # noqa: B027
+        """The run is over, and its policy has been adopted. These are all its labels."""
+
     def log(self, record: Record) -> None:  # noqa: B027
         """A round's record in the history is complete."""

@@ -1,12 +1,11 @@
 """Playing a policy on a batch of sub-envs, each with a memory of its own."""
 
 import copy
-import math
 
 import numpy as np
 
+from imitation_envs.data.finite import made_finite
 from imitation_envs.learning.policy import Inputs, Policy, State, restart_rows
-from imitation_envs.spaces.nested import join, leaves, split
 from imitation_envs.spaces.types import Batch
 
 
@@ -17,25 +16,14 @@ class PolicyPlayer:
         self.policy = with_explicit_state(policy)
         self.state = self._initial = self.policy.initial_state(num_envs)
         self.remembers = bool(self.state)  # if so, it must see every step, whoever drives
-        self._has_floats = any(leaf.dtype.kind == "f" for leaf in leaves(policy.observation_space))
 
     def act(self, inputs: Inputs) -> np.ndarray:
         """The packed actions for one step. Without a memory, the inputs may be those of some sub-envs only."""
         if self.remembers and not inputs.steps.all():
             self.state = restart_rows(self.state, self._initial, inputs.episode_start)
-        if self._has_floats:
-            inputs.observations = self._finite(inputs.observations)
+        inputs.observations = made_finite(self.policy.observation_space, inputs.observations, self.policy.accepts_nan)
         actions, self.state = self.policy.step(inputs, self.state)
         return self.policy.actions.pack(actions)
-
-    def _finite(self, observations: Batch) -> Batch:
-        """One bad number would spoil an action, and a memory for the rest of its episode."""
-        space = self.policy.observation_space
-        parts = split(space, observations)
-        if all(part.dtype.kind != "f" or math.isfinite(np.vdot(part, part)) for part in parts):
-            return observations
-        nan = math.nan if self.policy.accepts_nan else 0
-        return join(space, [np.nan_to_num(part, nan=nan, posinf=0, neginf=0) for part in parts])
 
 
 def with_explicit_state(policy: Policy) -> Policy:

@@ -104,6 +104,8 @@ class Policy(ABC):
             inputs = Inputs(batch, np.array([self._step]), self._rng, self._mask_of(mask, 1))
             actions, self._episode_state = self.step(inputs, self._episode_state or self.initial_state(1))
         self._step += 1
+        if self.actions.nested:
+            return self.actions.one(self.actions.pack(actions), 0)
         return actions[0] if self.actions.shape or self.actions.continuous else actions.item()
 
     def predict(
@@ -136,11 +138,8 @@ class Policy(ABC):
     def _mask_of(self, given: ArrayLike | None, rows: int) -> np.ndarray | None:
         if given is None:
             return None
-        mask, width = np.asarray(given, bool), self.actions.mask_width
-        if mask.size != rows * width:
-            raise ValueError(f"a mask for {self.action_space} has {width} entries a row, not shape {mask.shape}")
-        mask = mask.reshape(rows, width)
-        if not self.actions.allowed(self.actions.obey(self.actions.blank(rows), mask), mask).all():
+        mask = self.actions.read_mask(given, rows)
+        if not self.actions.allows_any(mask).all():
             raise ValueError("the mask allows no action")
         return mask
 
@@ -150,18 +149,15 @@ class Policy(ABC):
 
         save_policy(self, path, base=Policy)
 
-    def export(self, path: str | os.PathLike[str]) -> None:
+    def export(self, path: str | os.PathLike[str], *, masked: bool = False) -> None:
         """Write one ONNX file, from raw `obs` to `actions` at any batch size. It needs the `onnx` extra.
 
-        A memory is pairs of `NAME_in` and `NAME_out`, which are zeros at an episode's start.
+        A memory is pairs of `NAME_in` and `NAME_out`, which are zeros at an episode's start. With `masked`, the file
+        also takes an `action_mask`.
         """
         from imitation_envs.learning.export.onnx import export_policy
 
-        export_policy(self, path)
-
-    def decide(self, observations, steps, rng):  # TEMPORARY
-        rows = count(self.observation_space, observations)
-        return self.step(Inputs(observations, np.full(rows, steps), rng), self.initial_state(rows))[0]
+        export_policy(self, path, masked=masked)
 
 
 class RecurrentPolicy(Policy):

@@ -1,197 +1,307 @@
-"""The one round loop. An algorithm says what a round does; this runs, validates, records and saves the rounds."""
+"""The rounds of a run. An algorithm says what a round does; the trainer validates, records and saves it."""
 
 import contextlib
+import dataclasses
 import math
 import time
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Iterator
+from types import TracebackType
+from typing import Any, Self
 
 import numpy as np
 
-from imitation_envs.common.checks import check_count, check_share
+from imitation_envs.common.checks import check_share
 from imitation_envs.data.examples import Examples
-from imitation_envs.learning.kinds import as_learner
+from imitation_envs.data.usable import UsableLabels
+from imitation_envs.learning.kinds import LearnerLike, as_learner
+from imitation_envs.learning.learner import Record
 from imitation_envs.learning.policy import Policy
 from imitation_envs.learning.run import Run
-from imitation_envs.training.collecting import Counts, Plan
+from imitation_envs.storage.table import Columns
+from imitation_envs.training import diagnostics
+from imitation_envs.training.collecting import Counts, Plan, Quota
 from imitation_envs.training.collector import Collector
-from imitation_envs.training.config import Options, check_options
+from imitation_envs.training.config import RunConfig
 from imitation_envs.training.progress import progress_bar
+from imitation_envs.training.replaying import mean_loss
+from imitation_envs.training.sizes import sizes_for
 from imitation_envs.training.validation import Validation
-from imitation_envs.wrappers.hooks import StepHook
+from imitation_envs.wrappers.hooks import RoundStart, StepHook
 from imitation_envs.wrappers.labeller import labeller_of
-from imitation_envs.wrappers.schedules import Schedule, first_round
+from imitation_envs.wrappers.mixin import DAggerMixin
 
 _RESET, _FIT, _VALIDATE, _BEGIN = range(4)  # what a seed is for
-PlayRound = Callable[["Trainer"], Policy | None]
+
+
+@dataclasses.dataclass
+class Progress:
+    """How far a run has got."""
+
+    entropy: int  # from which all its seeds come
+    has_recordings: bool  # whether the dataset had labels to begin with
+    first_row: int  # of the round under way, in the dataset's steps
+    ends_at_reset: int  # the dataset's finished episodes, when the env was last reset
+    number: int = 0  # of the round
+    fitted: int = 0  # labels, at the last fit on all of them
+    needs_reset: bool = True
+    collecting: bool = False  # whether the round has begun
 
 
 class Trainer:
-    """A run in progress.
+    """A run in progress, for use in a `with` block.
 
-    An algorithm's round calls `collect` once, and keeps what outlasts it in the policy that it returns or in
-    `record`. That is what lets a checkpoint resume any algorithm, by playing the unfinished round again.
+    An algorithm's round calls `collect` once, and keeps all that outlasts it in `policy` or in `record`. That is what
+    lets a checkpoint resume any algorithm, by playing the unfinished round again.
+
+    Args:
+        returns_last: the result is the last policy, and not the best on validation.
+        rounds_grow: on our own schedule, rounds start small and grow. Otherwise they are even.
+        labels_are_answers: False if a hook replaces the expert's answers.
     """
 
-    def __init__(self, env: Any, learner: Any, options: Options) -> None:
-        check_options(options)
-        labeller = labeller_of(env)
-        self.labeller, self.adapter, self.dataset = labeller, labeller.adapter, labeller.dataset
-        self.options = options
+    def __init__(
+        self,
+        env: DAggerMixin,
+        learner: LearnerLike,
+        config: RunConfig,
+        *,
+        returns_last: bool = False,
+        rounds_grow: bool = True,
+        labels_are_answers: bool = True,
+    ) -> None:
+        self.labeller = labeller_of(env)
+        self.adapter, self.dataset = self.labeller.adapter, self.labeller.dataset
+        self.config = config
+        self.labels_are_answers = labels_are_answers
         self.learner = as_learner(learner)
         self.learner.check(self.adapter.observation_space, self.adapter.action_space)
-        self.has_recordings = len(self.dataset) > 0
-        least = 0 if self.has_recordings else 1  # with labels at hand, there may be nothing to collect
-        self.rounds = check_count("rounds", options.get("rounds", 10), least)
-        self.steps_per_round = check_count("steps_per_round", options.get("steps_per_round", 1000), least)
-        budget = options.get("max_labels")
-        self.max_labels = math.inf if budget is None else check_count("max_labels", budget, least)
-        self.entropy: Any = np.random.SeedSequence(options.get("seed")).entropy
-        self.validation = Validation(self.adapter, options.get("eval_env"), options.get("eval_episodes"))
-        self.policy: Policy | None = None  # the latest
-        self.history: list[dict[str, Any]] = []
+        self.sizes = sizes_for(self.labeller, config, rounds_grow)
+        self.validation = Validation(self.adapter, config.eval_env, config.eval_episodes, self.sizes.steps_per_round)
+        entropy: Any = np.random.SeedSequence(config.seed).entropy
+        self.progress = Progress(entropy, len(self.dataset) > 0, self.dataset.steps.size, self.dataset.ends.size)
         self.totals = Counts()  # of the rounds that are done
-        self.fitted = 0  # labels, at the last fit on all of them
-        self.needs_reset = True
-        self.ends_at_reset = self.dataset.ends.size
-        # The round under way:
-        self.number = 0
-        self.record: dict[str, Any] = {}  # an algorithm may add to it
-        self.first_row = self.dataset.steps.size
-        self.mid_round = False  # True if it was begun before a resume
-        self._logged = 0
-        self.save: Callable[[], None] = lambda: None  # to the checkpoint, if there is one
+        self.policy: Policy | None = None  # the latest
+        self.history: list[Record] = []
+        self.record: Record = {}  # of the round under way; an algorithm may add to it
+        self._returns_last = returns_last
+        self._chosen: Policy | None = None
+        self._usable = UsableLabels(self.dataset, self.learner.accepts_nan)
+        self._logged = 0  # records
+
+    def __enter__(self) -> Self:
+        config = self.config
+        with contextlib.ExitStack() as stack:
+            stack.callback(self.labeller.next_round)
+            stack.enter_context(self.adapter.frozen())
+            self.collector = self._make_collector()
+            stack.callback(self.collector.close)
+            self._checkpoint = None
+            if config.checkpoint is not None:
+                from imitation_envs.training.checkpoint.checkpoint import Checkpoint
+
+                self._checkpoint = Checkpoint(self, config.checkpoint)
+                stack.enter_context(self._checkpoint.opened())
+            self._show = stack.enter_context(progress_bar(config.progress, self.sizes.rounds))
+            self.learner.begin(self._seed(_BEGIN, 0))
+            if self.policy:
+                self.learner.adopt(self.policy)
+            self._open = stack.pop_all()
+        return self
+
+    def __exit__(
+        self, kind: type[BaseException] | None, error: BaseException | None, trace: TracebackType | None
+    ) -> None:
+        self._open.__exit__(kind, error, trace)
+
+    def _make_collector(self) -> Collector:
+        if self.config.workers == 1 and self.config.engine == "local":
+            return Collector(self.labeller)
+        from imitation_envs.training.workers.collector import WorkerCollector
+
+        return WorkerCollector(self.labeller, self.config)
+
+    def fit_recordings(self) -> None:
+        """Start from a policy fitted to the labels that the dataset already has, if it has any."""
+        if self.policy is None and self.progress.has_recordings:
+            self.policy = self.fit()
+            self.save()
+
+    def rounds(self) -> Iterator[int]:
+        """The numbers of the rounds that are left. After each, its policy is validated and the run is saved."""
+        while not self.sizes.is_over(self.progress.number, self.totals):
+            began = time.perf_counter()
+            self._begin_round()
+            yield self.progress.number
+            self._end_round(began)
+            if not self._goes_on():
+                break
+        self._conclude()
 
     def collect(
-        self, policy: Policy | None, beta: float, rule: StepHook | None = None, *, labels_within: int | None = None
+        self, policy: Policy | None, beta: float, hook: StepHook | None = None, quota: Quota | None = None
     ) -> None:
-        """Play `steps_per_round` steps; or, given `labels_within` that many steps, until there are as many labels.
+        """Play the round's steps. The expert acts with probability `beta`; else the policy does, or chance if it is None.
 
-        The expert acts with probability `beta`, and else the policy does, at random if there is none.
+        A `quota` takes the place of the schedule's.
         """
-        self.record["beta"] = beta = check_share(f"beta in round {self.number}", beta)
-        rules = [one for one in (rule, self.labeller.query) if one]
-        for one in rules:
-            one.prepare(self)
-        # A vector env overshoots by part of a batch, which the next round makes up for.
-        behind = (self.number + 1) * self.steps_per_round - self.totals.steps
-        plan = Plan(policy, beta, rules, min(max(1, behind), self.steps_per_round))
-        if labels_within is not None:
-            plan.steps, plan.labels = labels_within, self.steps_per_round
-        plan.budget = self.max_labels - self.totals.answers
-        collector = self.collector
-        if self.needs_reset:
-            # Labels at hand may have come from this very seed, and its episodes would only be labelled again.
-            done = collector.total().ticks, self.first_row * self.has_recordings
-            collector.restart(self._seed(_RESET, self.number, *filter(None, done)))
-            self.needs_reset, self.ends_at_reset = False, self.dataset.ends.size
-        collector.begin(plan)
+        number, collector = self.progress.number, self.collector
+        self.record["beta"] = beta = check_share(f"beta in round {number}", beta)
+        hooks = [*self.sizes.hooks(), *filter(None, (hook, self.labeller.query))]
+        for one in hooks:
+            one.prepare(RoundStart(self.labeller, self.policy, self._labels(slice(self._first_label))))
+        usual = self.sizes.quota(number, self.totals)
+        quota = dataclasses.replace(quota or usual, answers=usual.answers)
+        if self.progress.needs_reset:
+            self._restart()
+        collector.begin(Plan(policy, beta, hooks, quota))
         complete = False
         while not complete:
             complete = collector.advance()
             self.save()
-            self._show(self.number + collector.total().share_of(plan), f"{len(self.dataset):,} labels")
+            self._show(number + collector.total().share_of(quota), f"{len(self.dataset):,} labels")
+        if self.policy:
+            self.record["held_out_loss"] = mean_loss(
+                self.policy, self._labels(slice(self._first_label, None)), self.dataset
+            )
+        if beta > 0 or hook:
+            self._note_expert_return(hooks)
 
-    def earlier(self) -> Examples:
-        """The labels from before this round."""
-        return Examples(self.dataset, np.flatnonzero(self.dataset.steps["labelled"][: self.first_row]))
-
-    def fit(self, *, this_round_only: bool = False) -> Policy | None:
-        """Fit all labels so far; or, from scratch, this round's. With nothing new, the policy stays as it is."""
+    def fit(self) -> Policy | None:
+        """A policy for all the labels so far. With nothing new, it is the latest one."""
         labels = len(self.dataset)
-        if this_round_only:
-            rows = self.first_row + np.flatnonzero(self.dataset.steps["labelled"][self.first_row :])
-            examples = Examples(self.dataset, rows, restart=True)
-        else:
-            examples = Examples(self.dataset, new=labels - self.fitted)
+        examples = self._usable.of(Examples(self.dataset, new=labels - self.progress.fitted))
         if not examples.new:
-            return None if this_round_only else self.policy
-        policy = self.learner.fit(examples, self._seed(_FIT, self.number))
-        if not isinstance(policy, Policy):
-            raise TypeError(f"{type(self.learner).__name__}.fit must return a Policy, not {policy!r}")
-        self.fitted = self.fitted if this_round_only else labels
-        index = examples.sample(500)
-        losses = policy.actions.losses(policy.act(examples.observations(index)), examples.actions(index))
-        self.record["loss"] = float(losses.mean())
+            return self.policy
+        policy = self._fit(examples)
+        self.progress.fitted = labels
         return policy
 
-    def run(self, play_round: PlayRound, *, returns_last: bool = False, aggregates: bool = True) -> Run:
-        """Call `play_round` for each round. `returns_last` is for algorithms whose result is their last policy.
+    def fit_this_round(self) -> Policy | None:
+        """A policy for this round's labels alone, that owes nothing to earlier fits; None if there are none."""
+        examples = self._labels(slice(self._first_label, None))
+        examples.restart = True
+        return self._fit(examples) if len(examples) else None
 
-        One that `aggregates` fits all labels, and so starts by fitting those that the dataset already has.
-        """
-        callback = self.options.get("callback")
-        with contextlib.ExitStack() as stack:
-            self._open(stack, play_round)
-            self.learner.begin(self._seed(_BEGIN, 0))
-            if self.policy:
-                self.learner.adopt(self.policy)
-            elif self.has_recordings and aggregates:
-                self.policy = self.fit()
-                self.save()
-            while self.number < self.rounds and self.totals.answers < self.max_labels:
-                self._play(play_round)
-                obs = self.adapter.obs
-                answer = callback(self._result(returns_last)) if callback and self.policy else None
-                if self.adapter.obs is not obs:  # the callback has played on the env
-                    self.needs_reset = True
-                    self.save()
-                if answer is False or answer is np.False_:
-                    break
-            if self.validation.waiting and not self.mid_round:
-                self._validate()
-                self._publish()
-        run = self._result(returns_last)
+    def result(self) -> Run:
+        """The finished run. A model that is trained in place is given the weights of its policy."""
+        run = self._run()
         self.learner.adopt(run.policy)
+        self.learner.finish(self._labels(slice(None)))
         return run
 
-    def _open(self, stack: contextlib.ExitStack, play_round: PlayRound) -> None:
-        options = self.options
-        stack.callback(self.labeller.next_round)
-        stack.enter_context(self.adapter.frozen())
-        workers, engine = options.get("workers", 1), options.get("engine", "local")
-        self.collector = Collector(self.labeller)
-        if workers > 1 or engine != "local":
-            from imitation_envs.training.workers.collector import WorkerCollector
+    def save(self) -> None:
+        """Write to the checkpoint, if there is one."""
+        if self._checkpoint:
+            self._checkpoint.save()
 
-            self.collector = WorkerCollector(self.labeller, workers, engine, options.get("env_factory"))
-        stack.callback(self.collector.close)
-        if options.get("checkpoint") is not None:
-            from imitation_envs.training.checkpoint.checkpoint import Checkpoint
+    def state_dict(self) -> dict[str, Any]:
+        """All that a run needs to go on, beside its dataset. Policies are in it as they are."""
+        return {
+            "progress": dataclasses.asdict(self.progress),
+            "totals": dataclasses.asdict(self.totals),
+            "policy": self.policy,
+            "history": list(self.history),
+            "labeller": self.labeller.state_dict(),
+            "validation": self.validation.state_dict(),
+            "collector": self.collector.state_dict(),
+            "normalizers": self.adapter.normalizer_state(),
+        }
 
-            checkpoint = Checkpoint(self, options["checkpoint"], play_round)
-            stack.enter_context(checkpoint.opened())
-            self.save = checkpoint.save
-        self._show = stack.enter_context(progress_bar(options.get("progress"), self.rounds))
+    def load_state_dict(self, state: dict[str, Any], open_ends: Columns | None) -> None:
+        """Undo `state_dict`. The episodes go on from their `open_ends` where they can, and otherwise begin anew."""
+        self.progress = Progress(**state["progress"])
+        self.totals = Counts(**state["totals"])
+        self.policy = state["policy"]
+        self.history[:] = state["history"]
+        self.labeller.load_state_dict(state["labeller"])
+        self.validation.load_state_dict(state["validation"], self.history)
+        self.adapter.load_normalizer_state(state["normalizers"])
+        if not self.collector.load_state_dict(state["collector"], open_ends):
+            self.progress.needs_reset = True
 
-    def _play(self, play_round: PlayRound) -> None:
-        began = time.perf_counter()
-        if not self.mid_round:
+    @property
+    def _first_label(self) -> int:
+        return int(Examples(self.dataset).rows.searchsorted(self.progress.first_row))
+
+    def _labels(self, positions: slice) -> Examples:
+        return self._usable.of(Examples(self.dataset).subset(positions))
+
+    def _fit(self, examples: Examples) -> Policy:
+        policy = self.learner.fit(examples, self._seed(_FIT, self.progress.number))
+        if not isinstance(policy, Policy):
+            raise TypeError(f"{type(self.learner).__name__}.fit must return a Policy, not {policy!r}")
+        self.record["loss"] = mean_loss(policy, examples, self.dataset)
+        return policy
+
+    def _restart(self) -> None:
+        # Labels at hand may have come from this very seed, and its episodes would only be labelled again.
+        progress = self.progress
+        played = self.collector.total().ticks, progress.first_row if progress.has_recordings else 0
+        self.collector.restart(self._seed(_RESET, progress.number, *filter(None, played)))
+        progress.needs_reset, progress.ends_at_reset = False, self.dataset.ends.size
+
+    def _note_expert_return(self, hooks: list[StepHook]) -> None:
+        if not any(hook.disturbs_expert for hook in hooks):
+            first_row = self.progress.first_row - self.totals.steps
+            self.record["expert_return"] = diagnostics.expert_return(self.dataset, max(0, first_row))
+
+    def _new_record(self) -> Record:
+        record: Record = {
+            "round": self.progress.number,
+            "beta": 0.0,
+            "labels": len(self.dataset),
+            "steps": 0,
+            "queries": 0,
+        }
+        record |= dict.fromkeys(("mean_return", "loss", "held_out_loss", "expert_return"), math.nan)
+        record["seconds"] = 0.0
+        if self.history:
+            record["expert_return"] = self.history[-1]["expert_return"]
+        return record
+
+    def _begin_round(self) -> None:
+        if not self.progress.collecting:
             self.labeller.next_round()
             self.dataset.flush()
-            self.first_row = self.dataset.steps.size
-        self.record = record = {"round": self.number, "beta": 0.0, "labels": 0, "steps": 0, "queries": 0}
-        record |= {"mean_return": math.nan, "loss": math.nan, "seconds": 0.0}
-        self.policy = play_round(self) or self.policy
-        self.totals, self.mid_round = self.totals + self.collector.finish(), False
+            self.progress.first_row, self.progress.collecting = self.dataset.steps.size, True
+        self.record = self._new_record()
+
+    def _end_round(self, began: float) -> None:
+        progress, record, validation = self.progress, self.record, self.validation
+        self.totals += self.collector.finish()
         record |= {"labels": len(self.dataset), "steps": self.totals.steps, "queries": self.totals.queries}
+        if self.adapter.actions.in_box.any():
+            record["clipped"] = self.totals.clipped
         self.history.append(record)
-        self.number += 1
-        if self.policy and self.validation.episodes != 0:
-            self.validation.waiting.append((self.policy, record))
-        slots = self.adapter.num_envs * len(self.collector.tallies)
-        may_cut = self.dataset.ends.size - self.ends_at_reset >= slots or self.number == self.rounds
-        if self.validation.waiting and (may_cut or not self.validation.shares_env):
-            self._validate()
+        progress.number, progress.collecting = progress.number + 1, False
+        if self.policy and validation.episodes != 0:
+            validation.waiting.append((self.policy, record))
+            self._validate_if_due()
         record["seconds"] = time.perf_counter() - began
         self._publish()
 
+    def _validate_if_due(self) -> None:
+        """On the training env, wait until its episodes may be cut. A callback cannot wait, so they are brought back."""
+        progress = self.progress
+        has_ended = self.dataset.ends.size - progress.ends_at_reset >= self.sizes.width
+        is_last = self.sizes.is_over(progress.number, self.totals)
+        if has_ended or is_last or progress.needs_reset or not self.validation.shares_env:
+            self._validate()
+        elif self.config.callback and self.collector.can_rewind:
+            with self.collector.episodes_kept():
+                self._score()
+        elif self.config.callback:
+            self._validate()
+
     def _validate(self) -> None:
-        episodes_a_round = (self.dataset.ends.size - self.ends_at_reset) / self.number
-        if self.validation.shares_env:
-            self.labeller.cut(self.adapter.everyone)
-            self.needs_reset = True
-        self.validation.score(self._seed(_VALIDATE, 0), episodes_a_round, self.steps_per_round)
+        self._score(cuts_episodes=self.validation.shares_env)
+
+    def _score(self, cuts_episodes: bool = False) -> None:
+        episodes_a_round = (self.dataset.ends.size - self.progress.ends_at_reset) / max(1, self.progress.number)
+        if cuts_episodes:
+            self.labeller.cut()
+            self.progress.needs_reset = True
+        self.validation.score(self._seed(_VALIDATE, 0), episodes_a_round)
 
     def _publish(self) -> None:
         """Save the run, and report the rounds whose records are complete."""
@@ -200,23 +310,66 @@ class Trainer:
             self.learner.log(record)
             self._logged += 1
         latest = self.history[-1]["mean_return"]
-        self._show(self.number, f"{len(self.dataset):,} labels" + f", return {latest:.4g}" * (not math.isnan(latest)))
+        words = f"{len(self.dataset):,} labels"
+        self._show(self.progress.number, words if math.isnan(latest) else f"{words}, return {latest:.4g}")
+
+    def _goes_on(self) -> bool:
+        if not (self.config.callback and self.policy):
+            return True
+        obs = self.adapter.obs
+        answer = self.config.callback(self._run())
+        if self.adapter.obs is not obs:  # the callback has played on the env
+            self.progress.needs_reset = True
+            self.save()
+        return answer is not False and answer is not np.False_
+
+    def _conclude(self) -> None:
+        if self.policy is None:
+            return
+        validation, seed = self.validation, self._seed(_VALIDATE, 0)
+        if not self.history and not self.progress.collecting:
+            self._report_recordings(self.policy)
+            return
+        if validation.waiting and not self.progress.collecting:
+            self._validate()
+            self._publish()
+        if validation.best is not None:
+            if validation.shares_env:
+                self.labeller.cut()
+            self._chosen = None if self._returns_last else validation.choose(self.policy, seed)
+            if diagnostics.shows_the_expert(self.history[-1], self._labels(slice(None))):
+                diagnostics.check_against_chance(self.history[-1], validation.best_return, validation.chance(seed))
+        self._check_sizes()
+
+    def _report_recordings(self, policy: Policy) -> None:
+        """Give a run of no rounds a record. It is not saved, as the run may later be given rounds."""
+        record = self._new_record() | {"loss": mean_loss(policy, self._labels(slice(None)), self.dataset)}
+        self.history.append(record)
+        if self.validation.episodes != 0:
+            self.validation.waiting.append((policy, record))
+            self._validate()
+        self.learner.log(record)
+        if self.config.callback:
+            self.config.callback(self._run())
+
+    def _check_sizes(self) -> None:
+        """Say so if sizes that the user named have not let the algorithm work."""
+        if self.config.steps_per_round is None or not self.history:
+            return
+        ends = self.dataset.ends
+        if not (ends["terminated"] | ends["truncated"]).any() and self.totals.labels == self.totals.steps:
+            diagnostics.check_width(self.totals.steps, self.sizes.width, self.adapter.metadata["max_steps"])
+        only_cloned = len(self.history) == 1 < self.sizes.rounds and self.history[0]["beta"] == 1
+        if only_cloned and self.totals.answers >= self.sizes.max_labels and not self._returns_last:
+            diagnostics.warn_of_cloning(self.sizes.max_labels, self.sizes.steps_per_round)
 
     def _seed(self, *key: int) -> int:
-        return int(np.random.SeedSequence(self.entropy, spawn_key=key).generate_state(1)[0] >> 2)
+        return int(np.random.SeedSequence(self.progress.entropy, spawn_key=key).generate_state(1)[0] >> 2)
 
-    def _result(self, returns_last: bool) -> Run:
+    def _run(self) -> Run:
         if self.policy is None:
-            raise ValueError("the run ended without a label, so there is no policy")
-        return Run(self.policy if returns_last else self.validation.best or self.policy, self.policy, self.history)
-
-
-def run_dagger(env: Any, learner: Any, beta: Schedule | float, options: Options) -> Run:
-    def play_round(loop: Trainer) -> Policy | None:
-        if loop.has_recordings and beta is first_round:  # they take the place of the expert's first round
-            loop.collect(loop.policy, 0)
-        else:
-            loop.collect(loop.policy, beta(loop.number) if callable(beta) else beta)
-        return loop.fit()
-
-    return Trainer(env, learner, options).run(play_round)
+            raise ValueError(
+                f"the run ended without a label to fit, so there is no policy{self._usable.explain_none()}"
+            )
+        best = self._chosen or self.validation.best or self.policy
+        return Run(self.policy if self._returns_last else best, self.policy, self.history)

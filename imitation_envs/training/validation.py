@@ -1,53 +1,122 @@
-"""Scoring each round's policy on the same episodes, and keeping the best."""
+"""Scoring each round's policy on the same episodes, and choosing the one to return."""
 
 import math
-from typing import Any
+import warnings
+from typing import Any, Literal
+
+import numpy as np
 
 from imitation_envs.adapters.base import EnvAdapter
 from imitation_envs.adapters.kinds import adapt_env
-from imitation_envs.adapters.subenvs import observation_scalers
-from imitation_envs.common.checks import check_count
-from imitation_envs.evaluation import play
-from imitation_envs.learning.policy import Policy
-from imitation_envs.spaces.compatibility import check_spaces
+from imitation_envs.adapters.layers import AnyEnv, layers
+from imitation_envs.evaluation import Evaluation, evaluate_on
+from imitation_envs.learning.learner import Record
+from imitation_envs.learning.policy import Inputs, Policy, State
+from imitation_envs.spaces.compatibility import check_spaces, layout
+from imitation_envs.spaces.nested import count
+from imitation_envs.spaces.types import Batch
 
-_FEWEST, _MOST, _MOST_NATIVE = 3, 20, 200  # episodes, when the user names no number
+_EPISODES = range(3, 21)  # when the user names no number
+_NATIVE_EPISODES = range(6, 201)
 _ENDLESS = 2000  # steps, after which an episode with no time limit is cut
+_PLAY_OFF = (10, 20)  # further episodes, in each stage of the choice between two finalists
+_FRESH = 1_000_000  # added to the seed, for episodes that no round was validated on
 
 
 class Validation:
     """Plays on `eval_env`, else on a twin of one of our games, else on the training env itself.
 
-    No other env can be copied safely. Playing on the training env cuts its episode short, so there a policy
-    waits until an episode has been finished, or rounds shorter than an episode would never see its end.
+    No other env can be copied safely. Playing on the training env cuts its episode short, so there a policy may
+    wait until an episode has been finished, or rounds shorter than an episode would never see its end.
     """
 
-    def __init__(self, training: EnvAdapter, eval_env: Any, episodes: Any) -> None:
-        self.episodes = episodes if episodes in (None, "all") else check_count("eval_episodes", episodes, 0)
-        self._adapter = training if eval_env is None else adapt_env(eval_env)
-        if eval_env is not None:
-            check_spaces("eval_env", self._adapter, training)
-            for ours, theirs in zip(observation_scalers(training.env), observation_scalers(eval_env)):
-                theirs.obs_rms, theirs.update_running_mean = ours.obs_rms, False
-        twin = self._adapter.twin(1)
-        self._native = twin is not None
-        self._adapter = twin or self._adapter
-        self.shares_env = not self._native and self._adapter.env.unwrapped is training.env.unwrapped
-        self.waiting: list[tuple[Policy, dict[str, Any]]] = []  # with their records in the history
+    def __init__(
+        self, training: EnvAdapter, eval_env: AnyEnv | None, episodes: int | Literal["all"] | None, round_steps: int
+    ) -> None:
+        self.episodes = episodes
+        self._training = training
+        adapter = training if eval_env is None else _adapt_like(training, eval_env)
+        twin = adapter.twin(1)
+        self._adapter = twin or adapter
+        self._usual_episodes = _NATIVE_EPISODES if twin else _EPISODES
+        self._max_steps = self._adapter.metadata["max_steps"] or max(_ENDLESS, round_steps)
+        self.shares_env = twin is None and adapter.env.unwrapped is training.env.unwrapped
+        self.waiting: list[tuple[Policy, Record]] = []  # with their records in the history
         self.best: Policy | None = None
         self.best_return = -math.inf
+        self._starts: set[int] = set()
 
-    def score(self, seed: int, episodes_a_round: float, steps_per_round: int) -> None:
+    def score(self, seed: int, episodes_a_round: float) -> None:
         """Play each waiting policy. By default that takes about as many steps as collecting a round did."""
         if self.episodes is None:
-            fewest, most = (2 * _FEWEST, _MOST_NATIVE) if self._native else (_FEWEST, _MOST)
-            self.episodes = min(max(fewest, math.ceil(episodes_a_round)), most)
-        max_steps = self._adapter.metadata["max_steps"] or max(_ENDLESS, steps_per_round)
+            self.episodes = min(max(self._usual_episodes[0], math.ceil(episodes_a_round)), self._usual_episodes[-1])
         while self.waiting:
             policy, record = self.waiting[0]
-            result = play(policy, self._adapter, self.episodes, seed, max_steps)
+            result = self._play(policy, self.episodes, seed)
             record["mean_return"] = result.mean_return
             record.update({name: value for name, value in result.metrics.items() if name not in record})
             if result.mean_return >= self.best_return:
                 self.best, self.best_return = policy, result.mean_return
+            self._check_starts(result.starts)
             del self.waiting[0]
+
+    def choose(self, last: Policy, seed: int) -> Policy:
+        """The best policy if it beats the last one on fresh episodes too, since the best of many was partly lucky."""
+        if self.best is None or self.best is last or self.episodes == "all":
+            return self.best or last
+        leads = np.zeros(0)
+        for episodes in _PLAY_OFF:
+            fresh = seed + _FRESH + len(leads)
+            earlier, later = (self._play(policy, episodes, fresh).returns for policy in (self.best, last))
+            leads = np.append(leads, earlier - later)
+            if not leads.mean() > 0:
+                return last
+        return self.best if leads.mean() > leads.std(ddof=1) / math.sqrt(len(leads)) else last
+
+    def chance(self, seed: int) -> np.ndarray:
+        """The returns of random actions on the same episodes."""
+        policy = _Random(self._adapter.observation_space, self._adapter.action_space)
+        return self._play(policy, self.episodes or _EPISODES[0], seed).returns
+
+    def _play(self, policy: Policy, episodes: int | Literal["all"], seed: int) -> Evaluation:
+        if self._adapter is not self._training:
+            self._adapter.load_normalizer_state(self._training.normalizer_state())
+        return evaluate_on(policy, self._adapter, episodes, seed, self._max_steps)
+
+    def _check_starts(self, starts: int) -> None:
+        if starts not in self._starts and len(self._starts) == 1:
+            warnings.warn(
+                "the env does not repeat an episode when reset with the same seed, so each round is validated on other "
+                "episodes and their returns compare loosely. Make reset(seed=) fix the episode, or raise eval_episodes",
+                stacklevel=2,
+            )
+        self._starts.add(starts)
+
+    def state_dict(self) -> dict[str, Any]:
+        """The policies that count, and what they are compared by."""
+        waiting = [policy for policy, _ in self.waiting]
+        return {"episodes": self.episodes, "best": self.best, "best_return": self.best_return, "waiting": waiting}
+
+    def load_state_dict(self, state: dict[str, Any], history: list[Record]) -> None:
+        """Undo `state_dict`. The waiting policies are those of the history's last rounds."""
+        self.episodes, self.best, self.best_return = state["episodes"], state["best"], state["best_return"]
+        self.waiting = list(zip(state["waiting"], history[len(history) - len(state["waiting"]) :]))
+
+
+def _adapt_like(training: EnvAdapter, env: AnyEnv) -> EnvAdapter:
+    """The env with the learner's view, which it may show already. A DAgger wrapper round it is left out."""
+    if "labeller" in getattr(env, "__dict__", ()):
+        env = layers(env)[1]
+    adapter = adapt_env(env)
+    if layout(adapter.raw_space) == layout(training.raw_space):
+        adapter.copy_views(training)
+    check_spaces("eval_env", adapter, training)
+    return adapter
+
+
+class _Random(Policy):
+    def act(self, observations: Batch) -> Batch:
+        return self.actions.unpack(self.actions.random(count(self.observation_space, observations), self._rng))
+
+    def step(self, inputs: Inputs, state: State) -> tuple[Batch, State]:
+        return self.actions.unpack(self.actions.random(len(inputs.steps), inputs.rng, inputs.mask)), state

@@ -78,7 +78,7 @@ def tightrope(kind="single", horizon=12):
 
 def learner_of(family):
     if family == "sklearn":
-        return LogisticRegression(C=100)
+        return LogisticRegression(alpha=0.01)
     return SB3Learner(PPO("MlpPolicy", gym.make(TIGHTROPE), policy_kwargs={"net_arch": [16]}), min_steps=40)
 
 

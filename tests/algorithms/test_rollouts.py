@@ -149,7 +149,7 @@ def test_batched_and_copied_rollouts_agree():
     def labels(wrap, env, expert=None):
         env = wrap(env, expert or make_expert(env, skill=0))
         run = aggrevate(env, Ridge(), rollout_horizon=40, **BRIEF | {"rounds": 1, "steps_per_round": 40})
-        return env.dataset.expert_actions.tolist(), env.dataset.steps["weight"].tolist(), run.history[0]["queries"]
+        return env.dataset.expert_actions.tolist(), env.dataset.weights.tolist(), run.history[0]["queries"]
 
     oracle = make_expert(gym.make(KART), skill=0).unbound
     reader = privileged(lambda env: oracle.label(env.game, env.state)[0])
@@ -185,7 +185,7 @@ def kart_run(**options):
     env = gym.make_vec(KART, 2)
     env = VectorDAggerWrapper(env, make_expert(env, skill=0))
     run = lols(env, Ridge(), rollout_horizon=30, **BRIEF | {"rounds": 3, "steps_per_round": 160} | options)
-    return env.dataset.expert_actions.tolist(), env.dataset.steps["weight"].tolist(), run.history[-1]["queries"]
+    return env.dataset.expert_actions.tolist(), env.dataset.weights.tolist(), run.history[-1]["queries"]
 
 
 def test_a_resumed_run_ends_as_an_unbroken_one(tmp_path):

@@ -157,7 +157,7 @@ def test_a_callback_may_evaluate_on_the_wrapper():
 def test_recordings_take_the_place_of_the_experts_first_round():
     observations = np.random.default_rng(0).normal(0, 0.1, (500, 4))
     env = cartpole(dataset=Dataset.from_arrays(observations, [classic.cartpole(obs) for obs in observations]))
-    clone = env.learn(LogisticRegression(C=1e4), rounds=0).policy
+    clone = env.learn(LogisticRegression(alpha=0.0001), rounds=0).policy
     assert len(env.dataset) == 500 and evaluate(clone, env, episodes=2, seed=0).mean_return > 400
     env.learn(LogisticRegression(), rounds=1, steps_per_round=50, seed=0)
     assert len(env.dataset) == 550 and not env.dataset.expert_acted[500:].any()
@@ -175,7 +175,7 @@ def test_evaluate_plays_the_same_episodes_on_any_kind_of_env_and_labels_nothing(
 
 
 def test_sb3_can_evaluate_a_policy():
-    policy = cartpole().learn(LogisticRegression(C=1e4), rounds=3, steps_per_round=500, seed=0).policy
+    policy = cartpole().learn(LogisticRegression(alpha=0.0001), rounds=3, steps_per_round=500, seed=0).policy
     assert evaluate_policy(policy, Monitor(gym.make("CartPole-v1")), 2)[0] > 400
     assert policy.predict(np.zeros((7, 4)))[0].shape == (7,) and type(policy(np.zeros(4))) is int
     with pytest.raises(ValueError, match="the policy is for observations in"):

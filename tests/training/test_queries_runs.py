@@ -27,7 +27,7 @@ def karts(query):
 
 def rows(env):
     env.dataset.flush()
-    return env.dataset.steps.rows()
+    return env.dataset.joined()
 
 
 @pytest.mark.parametrize(("algorithm", "query"), SETUPS.values(), ids=SETUPS)

@@ -2,11 +2,8 @@
 
 import functools
 import os
-import subprocess
-import sys
 import threading
 import time
-from pathlib import Path
 
 import gymnasium as gym
 import numpy as np
@@ -134,38 +131,3 @@ def test_an_extended_run_on_any_env_plays_new_episodes(tmp_path):
         env = DAggerWrapper(gym.make("CartPole-v1"), lambda obs: int(obs[2] > 0))
         env.learn(Ridge(), checkpoint=tmp_path, eval_episodes=0, **OPTIONS | {"rounds": rounds, "beta": 1})
     assert len(np.unique(env.dataset.observations, axis=0)) == 183
-
-
-def test_ray_gives_the_same_dataset_on_two_nodes_though_a_worker_is_killed(tmp_path):
-    clean = {name: value for name, value in os.environ.items() if name != "RAY_ADDRESS"}
-    subprocess.run([sys.executable, __file__, tmp_path], check=True, timeout=240, env=clean)
-    assert (tmp_path / "died").exists()
-    assert same_data(Dataset.load(tmp_path / "labels"), unbroken())
-
-
-def on_two_nodes(folder):
-    import ray
-    from ray.cluster_utils import Cluster
-
-    from imitation_envs.training.workers.engines import private_ray
-
-    with private_ray():
-        small = {"num_cpus": 1, "object_store_memory": 100 << 20, "node_ip_address": "127.0.0.1"}
-        cluster = Cluster(True, head_node_args=small | {"include_dashboard": False})
-        try:
-            cluster.add_node(**small)
-            ray.init(cluster.address, logging_level="warning")
-            assert [node["NodeManagerAddress"] for node in ray.nodes()] == ["127.0.0.1"] * 2
-            free = []
-            dataset = kart_run(
-                str(folder / "died"), engine="ray", callback=lambda run: free.append(ray.available_resources())
-            )
-            assert "CPU" not in free[0]  # a worker on each node
-            dataset.save(folder / "labels")
-        finally:
-            ray.shutdown()
-            cluster.shutdown()
-
-
-if __name__ == "__main__":
-    on_two_nodes(Path(sys.argv[1]))

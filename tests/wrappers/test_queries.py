@@ -74,7 +74,7 @@ def drive(env, steps, policy=None):
 
 def column(env, name, since_round=1):
     env.dataset.flush()
-    return env.dataset.steps[name][env.dataset.steps["round"] >= since_round]
+    return env.dataset.joined()[name][env.dataset.steps["round"] >= since_round]
 
 
 def later_labels(env):
@@ -335,7 +335,7 @@ def test_a_program_that_abstains_teaches_by_its_interventions_alone():
         return cartpole(obs) if abs(obs[2]) > 0.03 or abs(obs[3]) > 0.3 else None
 
     env = DAggerWrapper(gym.make("CartPole-v1"), guardian, query=Intervention())
-    run = env.learn(LogisticRegression(C=1e4), rounds=3, steps_per_round=500, max_labels=400, **QUICK)
+    run = env.learn(LogisticRegression(alpha=0.0001), rounds=3, steps_per_round=500, max_labels=400, **QUICK)
     assert all(guardian(obs) is not None for obs in env.dataset.observations) and env.dataset.expert_acted.all()
     assert (
         len(env.dataset) <= 400 and evaluate(run.policy, gym.make("CartPole-v1"), episodes=2, seed=0).mean_return > 200
