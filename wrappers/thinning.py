@@ -33,15 +33,18 @@ class FirstEnvs(StepHook):
 
 
 class Thinning(StepHook):
-    """Asks about a random share of the learner's steps, since neighbouring steps teach much the same.
+    """Asks about an episode's first step and then every `stride`-th, since neighbouring steps teach much the same.
+
+    Which steps those are moves on with each round, so that a period in the env hides no state.
 
     A learner that comes back to a state within an episode may be stuck. With `rescues`, the expert then acts there.
     If it keeps coming back, the state is asked about less and less.
     """
 
-    def __init__(self, share: float, rescues: bool) -> None:
+    def __init__(self, stride: int, rescues: bool) -> None:
         super().__init__()
-        self._share = share
+        self._stride = stride
+        self._phase = 0
         self._rescues = _RESCUES if rescues else 0
         self._visits: list[Counter[int]] = []  # for each sub-env, to each state of its episode
         self._counts_visits = True
@@ -50,21 +53,23 @@ class Thinning(StepHook):
     def prepare(self, start: RoundStart) -> None:
         """Forget the visits. To a policy with a memory, the same observation may be another state."""
         self._visits = [Counter() for _ in range(start.labeller.adapter.num_envs)]
+        self._phase = start.labeller.round % self._stride
         self._counts_visits = not (start.policy and start.policy.initial_state(1))
 
     def before(self, step: Step, labeller: Labelling) -> None:
-        """Draw the steps to ask about."""
+        """Choose the sub-envs to ask about."""
         adapter = labeller.adapter
         asked, rescued = adapter.nobody.copy(), adapter.nobody.copy()
         indices = step.query_mask.nonzero()[0].tolist()
-        steps = adapter.steps
+        steps = adapter.steps.tolist()
         self._hopeless = bool(indices)
         for index in indices:
             if steps[index] == 0:
                 self._visits[index].clear()
             visits = self._visit(index, split(adapter.observation_space, step.obs)) if self._counts_visits else 1
             rescued[index] = 1 < visits <= 1 + self._rescues
-            asked[index] = adapter.rng.random() < self._share / visits
+            is_due = steps[index] == 0 or steps[index] % self._stride == self._phase
+            asked[index] = is_due and (visits == 1 or adapter.rng.random() < 1 / visits)
             self._hopeless &= visits > _HOPELESS
         step.query_mask = asked
         step.expert_acted = step.expert_acted | rescued

@@ -14,10 +14,10 @@ from imitation_envs.wrappers.thinning import FirstEnvs, Thinning
 
 ROUNDS = 10  # that are even, unless the user says
 LABELS = 10_000  # in a run on our own schedule, unless the user says
-_FIRST_LABELS = 50  # in a growing round, at least
-_FEWEST_ROUNDS = 5  # that grow, however small the budget
+_FIRST_LABELS = 200  # enough for the expert to show a whole stride of a gait; at most half of a small budget
+_FEWEST_LABELS = 50  # in any later round; at most a sixth of a small budget
 _GROWTH = 0.25  # a round's labels, as a share of those so far
-_ASKED_SHARE = 0.25  # of the learner's steps
+_STRIDE = 4  # of the learner's steps to a label
 _PATIENCE = 50  # a round ends after this many steps for each label that it wants
 _SPARE_ROUNDS = 2  # to make up for rounds that have ended short
 _PASSES = 2  # the labels must last for this many whole episodes in each sub-env that takes part
@@ -99,15 +99,15 @@ class OwnRounds(Sizes):
         if self._taking_part < self._num_envs:
             hooks.append(FirstEnvs(self._taking_part, self._num_envs))
         if self._thins:
-            hooks.append(Thinning(_ASKED_SHARE, self._rescues))
+            hooks.append(Thinning(_STRIDE, self._rescues))
         return hooks
 
 
 def _growing_ends(budget: int) -> list[int]:
-    first = max(1, min(_FIRST_LABELS, budget // _FEWEST_ROUNDS))
-    ends = [first]
+    ends = [max(1, min(_FIRST_LABELS, budget // 2))]
+    fewest = max(1, min(_FEWEST_LABELS, budget // 6))
     while ends[-1] < budget:
-        ends.append(min(budget, ends[-1] + max(first, math.ceil(_GROWTH * ends[-1]))))
+        ends.append(min(budget, ends[-1] + max(fewest, math.ceil(_GROWTH * ends[-1]))))
     return ends
 
 
