@@ -16,7 +16,7 @@ class Detached:
         base = layers(env)[-1]
         self.refers_to_env = False
 
-        def gap_for(part: object) -> str | None:
+        def gap_for(part: Any) -> str | None:
             if not kind_of(part) or layers(part)[-1] is not base:
                 return None
             self.refers_to_env = True
@@ -31,5 +31,5 @@ class Detached:
     def attached(self, env: AnyEnv) -> Any:
         """A new copy of the value, with this env in the gaps."""
         unpickler = pickle.Unpickler(io.BytesIO(self._pickled))
-        unpickler.persistent_load = {"base": layers(env)[-1], "wrapper": env}.get  # type: ignore[assignment]
+        unpickler.persistent_load = {"base": layers(env)[-1], "wrapper": env}.get  # type: ignore[method-assign]
         return unpickler.load()

@@ -5,7 +5,7 @@ from imitation_envs.adapters.kinds import adapt_env
 from imitation_envs.adapters.layers import AnyEnv, is_single
 from imitation_envs.experts.adapters.kinds import adapt_expert, oracle_of
 from imitation_envs.spaces.nested import take
-from imitation_envs.spaces.types import Action, Observation
+from imitation_envs.spaces.types import Action, Batch, Observation
 
 __all__ = ["EnvExpert", "make_expert", "oracle_of"]
 
@@ -24,7 +24,7 @@ class EnvExpert:
         self._expert_adapter = adapt_expert(self.unbound, adapter)
         self._blank = adapter.actions.blank(adapter.num_envs)
 
-    def __call__(self, obs: Observation) -> Action:
+    def __call__(self, obs: Observation) -> Action | Batch:
         """The action for the state that the env is in now; for a vector env, one for each sub-env."""
         if self._expert_adapter.remembers:
             raise TypeError("this oracle has memory and must hear of every step: use a DAgger wrapper or evaluate()")

@@ -1,5 +1,6 @@
 """A fitted scikit-learn estimator, or anything else with `predict`, as an expert."""
 
+import contextlib
 import math
 
 import numpy as np
@@ -27,8 +28,10 @@ class EstimatorAdapter(BatchAdapter):
         plain_width = sum(math.prod(leaf.shape) for leaf in leaves(space))
         self._plain = width == plain_width != len(self._features.continuous)
         self._scale_is_open = width is not None and not self._plain and any(map(is_image, leaves(space)))
-        tags = expert.__sklearn_tags__() if hasattr(expert, "__sklearn_tags__") else None
-        self._in_place_of_nan = math.nan if tags and tags.input_tags.allow_nan else 0
+        self._in_place_of_nan = 0.0
+        with contextlib.suppress(AttributeError):  # not everything with `predict` has scikit-learn's tags
+            if expert.__sklearn_tags__().input_tags.allow_nan:
+                self._in_place_of_nan = math.nan
 
     def answer(self, env_indices: np.ndarray) -> object:
         """The estimator's predictions for these sub-envs."""

@@ -132,7 +132,7 @@ def _was_changed(env: AnyEnv) -> bool:
     return not np.allclose(_trial_steps(base), _trial_steps(copy.copy(base)), rtol=1e-3, atol=slack)
 
 
-def _trial_steps(env: gym.Env) -> np.ndarray:
+def _trial_steps(env: Any) -> np.ndarray:
     """The observations and rewards of ten seeded random steps."""
     adapter, rows = adapt_env(env), []
     features = Features(adapter.observation_space)
