@@ -47,6 +47,8 @@ class EnvAdapter(ABC):
     terminated: Any
     truncated: Any
     next_obs: Any
+    _raw_obs: Any = None  # these two only with views
+    _expert_obs: Any = None
 
     def __init__(self, env: Any, num_envs: int, raw_space: spaces.Space, action_space: spaces.Space) -> None:
         self.env = env
@@ -148,8 +150,7 @@ class EnvAdapter(ABC):
         """Let each side see only its view, from the next reset on."""
         self.views, self.has_views, self._is_plain = arguments, True, False
         self._learner_view, self._expert_view = learner, expert
-        self.obs = self._raw_obs = self._expert_obs = None
-        self.live = self.nobody
+        self.obs, self.live = None, self.nobody
         self.observation_space, self.batcher = learner.space, Batcher(learner.space)
         self.expert_space, self.expert_batcher = expert.space, Batcher(expert.space)
 

@@ -8,7 +8,7 @@ from gymnasium.vector import AutoresetMode
 
 from imitation_envs.adapters.layers import find_attribute, is_batched
 from imitation_envs.adapters.vector import VectorAdapter
-from imitation_envs.spaces.nested import children, split
+from imitation_envs.spaces.nested import split
 
 
 class BatchedEnvAdapter(VectorAdapter):
@@ -37,7 +37,7 @@ class BatchedEnvAdapter(VectorAdapter):
         if not self._mode_is_stated and not ended.all() and changed[~ended].all() and not self._is_maniskill():
             raise ValueError(
                 f"{self.env} reset every sub-env when asked to reset only options['env_idx']. If it resets "
-                "them itself, say so: metadata['autoreset_mode'] = gymnasium.vector.AutoresetMode.SAME_STEP"
+                "them itself, say when, as in metadata['autoreset_mode'] = gymnasium.vector.AutoresetMode.SAME_STEP"
             )
 
     def _is_maniskill(self) -> bool:
@@ -48,11 +48,11 @@ class BatchedEnvAdapter(VectorAdapter):
 def _first_row(space: Any) -> spaces.Space:
     """Undo Gymnasium's `batch_space`."""
     if isinstance(space, spaces.Dict):
-        return spaces.Dict([(key, _first_row(child)) for key, child in children(space)])
+        return spaces.Dict([(key, _first_row(child)) for key, child in space.items()])
     if isinstance(space, spaces.Tuple):
         return spaces.Tuple(map(_first_row, space))
     if isinstance(space, spaces.Box):
-        return spaces.Box(space.low[0, ...], space.high[0, ...], dtype=space.dtype.type)  # type: ignore[arg-type]
+        return spaces.Box(space.low[0, ...], space.high[0, ...], dtype=space.dtype.type)
     if isinstance(space, spaces.MultiBinary):
         return spaces.MultiBinary(space.shape[1:])
     return space[0]

@@ -21,7 +21,7 @@ def time_limit(layer: object) -> int | None:
     return vars(layer).get("_max_episode_steps") or vars(layer).get("max_episode_steps")
 
 
-def set_elapsed_steps(wrapper: gym.wrappers.TimeLimit, steps: int) -> None:
+def set_elapsed_steps(wrapper: Any, steps: int) -> None:
     """Tell a `TimeLimit` how many steps its episode has had."""
     wrapper._elapsed_steps = steps
 

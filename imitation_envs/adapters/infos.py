@@ -39,7 +39,7 @@ def has_row(info: Mapping[Any, Any], key: Any, env_index: int) -> bool:
 
 def row_of(info: Mapping[Any, Any], env_index: int, num_envs: int) -> dict[Any, Any]:
     """One sub-env's info. A value that does not come in rows holds for all of them."""
-    row = {}
+    row: dict[Any, Any] = {}
     flag_keys = {f"_{key}" for key in info}
     for key, value in info.items():
         if key in flag_keys or not has_row(info, key, env_index):

@@ -89,7 +89,7 @@ class SB3Adapter(EnvAdapter):
         self.ended = ended
         self.truncated = ended & [bool(info.get("TimeLimit.truncated")) for info in infos]
         self.terminated = ended & ~self.truncated
-        last = [finals[env_index].get(FINAL_KEY) for env_index in np.flatnonzero(ended)]
+        last = [finals[env_index].get(FINAL_KEY) for env_index in np.flatnonzero(ended).tolist()]
         is_told = all(observation is not None for observation in last)
         self._restarted(ended, self.raw_batcher.stack(last) if is_told else None, previous)
 
@@ -104,7 +104,7 @@ class SB3Adapter(EnvAdapter):
         """A step's result in the learner's view."""
         _, rewards, dones, infos = result
         infos = list(infos)
-        for env_index in np.flatnonzero(dones):
+        for env_index in np.flatnonzero(dones).tolist():
             infos[env_index] = infos[env_index] | {FINAL_KEY: self.batcher.row(self.next_obs, env_index)}
         return take(self.obs, slice(None)), rewards, dones, infos
 

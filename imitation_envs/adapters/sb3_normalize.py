@@ -41,7 +41,7 @@ class RawObservations:
 
     def after_reset(self) -> Batch:
         """The raw observations of the reset that has just been made."""
-        observations = self._vec_normalize.old_obs
+        observations: Any = self._vec_normalize.old_obs
         for frames in self._stacks:
             observations = frames.reset(observations)
         return observations
@@ -65,7 +65,8 @@ class RawObservations:
 
     def after_step(self, ended: np.ndarray) -> tuple[Batch, list[dict[str, Any]]]:
         """The raw observations of that step, and infos that hold only the raw final ones."""
-        observations, finals = self._vec_normalize.old_obs, self._finals
+        observations: Any = self._vec_normalize.old_obs
+        finals = self._finals
         for frames in self._stacks:
             observations, finals = frames.update(observations, ended, finals)
         return observations, finals
@@ -78,7 +79,7 @@ def _order_of(frames: StackedObservations) -> Any:
     return "first" if frames.channels_first else "last"
 
 
-def _space_inside(vec_normalize: VecNormalize) -> spaces.Space:
+def _space_inside(vec_normalize: VecNormalize) -> Any:
     """`VecNormalize` writes over the images of a `Dict` in the space of the env inside it, too. This undoes that."""
     space = copy.deepcopy(vec_normalize.venv.observation_space)
     if not isinstance(space, spaces.Dict):

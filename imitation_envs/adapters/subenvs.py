@@ -54,7 +54,7 @@ class _Agent:
 
 def _send(base: Any, task: str, *arguments: Any) -> list[tuple[Any, Exception | None]]:
     send = base.call if isinstance(base, gym.vector.AsyncVectorEnv) else base.env_method
-    return send(_AGENT, task, *arguments)
+    return list(send(_AGENT, task, *arguments))
 
 
 def _raise_first(replies: list[tuple[Any, Exception | None]]) -> None:

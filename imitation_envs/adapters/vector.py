@@ -43,8 +43,8 @@ class VectorAdapter(EnvAdapter):
 
     def reset(self, seed: Seed = None, options: Options = None) -> tuple[Any, dict[str, Any]]:
         where = self.resets(options)
-        if self._mode is AutoresetMode.NEXT_STEP and vars(self.env.unwrapped).get("shared_memory") is False:
-            self._flush_autoresets(where)
+        if where.all():
+            self._flush_autoresets()
         observations, info = self.env.reset(seed=seed, options=options and dict(options))  # Gymnasium pops the mask
         if self.obs is None:
             self._notice_tensors(observations)
@@ -54,10 +54,12 @@ class VectorAdapter(EnvAdapter):
         self._read_mask(info, where)
         return self._as_returned(observations), info
 
-    def _flush_autoresets(self, where: Flags) -> None:
+    def _flush_autoresets(self) -> None:
         """An `AsyncVectorEnv` without shared memory keeps a pending autoreset across a reset, and drops an action."""
+        if self._mode is not AutoresetMode.NEXT_STEP or vars(self.env.unwrapped).get("shared_memory") is not False:
+            return
         for _ in range(_MOST_FLUSHING_STEPS):
-            if self.obs is None or not where.all() or self.live.all():
+            if self.obs is None or self.live.all():
                 return
             blank = self.actions.blank(self.num_envs)
             self.step(blank if self._mask is None else self.actions.obey(blank, self._mask))
@@ -65,6 +67,7 @@ class VectorAdapter(EnvAdapter):
     def reset_each(self, seed: int | None, options: dict[str, np.ndarray] | None) -> Any:
         if not options or is_native(self.env):
             return self.reset(seed, options)
+        self._flush_autoresets()
         in_each(self.env, _give_next_reset, options_of_each(options))
         return self.reset(seed)
 
@@ -147,7 +150,7 @@ class VectorAdapter(EnvAdapter):
         if not _holds_objects(info[key]):
             return {**info, key: self.to_env(take(self.next_obs, slice(None)))}
         finals = np.full(self.num_envs, None, object)
-        for env_index in np.flatnonzero(self.terminated | self.truncated):
+        for env_index in np.flatnonzero(self.terminated | self.truncated).tolist():
             finals[env_index] = self.to_env(self.batcher.row(self.next_obs, env_index))
         return {**info, key: finals}
 
@@ -188,8 +191,8 @@ def _holds_objects(value: object) -> bool:
 def _give_next_reset(sub_env: gym.Env, options: dict[str, Any]) -> None:
     """Make one sub-env's next reset use these options. Gymnasium's vector envs hand the same ones to all."""
 
-    def reset_once(**arguments: Any) -> Any:
+    def reset_once(*, seed: int | None = None, **ignored: object) -> Any:
         del sub_env.reset
-        return sub_env.reset(**arguments | {"options": options})
+        return sub_env.reset(seed=seed, options=options)
 
     sub_env.reset = reset_once  # type: ignore[method-assign]

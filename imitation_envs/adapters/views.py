@@ -47,6 +47,7 @@ class KeyView(View):
     def __init__(self, name: str, keys: Any, raw_space: Any) -> None:
         self._several = isinstance(keys, list | tuple | range | np.ndarray)
         self._keys = list(keys) if self._several else [keys]
+        parts: dict[Any, Any]
         if raw_space.shape is None:
             parts = dict(children(raw_space))
         else:

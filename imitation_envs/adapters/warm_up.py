@@ -65,8 +65,11 @@ def _fill(scaler: Any) -> None:
         scaler.obs_rms.count = 0
         adapter.reset(0)
         for _ in range(max(_OBSERVATIONS // adapter.num_envs, _LEAST_STEPS)):
+            before = statistics_of(scaler)
             adapter.step(adapter.actions.random(adapter.num_envs, adapter.rng, adapter.mask))
             adapter.reset_ended()
+            if not np.isfinite(scaler.obs_rms.var).all():  # one NaN would stay in them for ever
+                set_statistics(scaler, before)
     # An entry that random play never moved would be blown up as soon as the expert moves it.
     variance = scaler.obs_rms.var
     scaler.obs_rms.var = np.where(variance > scaler.epsilon * 1e-6, variance, 1).astype(variance.dtype)

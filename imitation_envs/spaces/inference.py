@@ -95,7 +95,9 @@ class _Trial:
             start = values.min(0).astype(int)
             sizes = values.max(0).astype(int) - start + 1
             if 1 < np.max(sizes) <= self._rows:
-                return spaces.MultiDiscrete(sizes, start=start) if shape else spaces.Discrete(sizes, start=start)
+                return (
+                    spaces.MultiDiscrete(sizes, start=start) if shape else spaces.Discrete(int(sizes), start=int(start))
+                )
         if not has_dtype:  # Python's ints may turn into floats at another observation, as with max(0, x)
             return spaces.Box(-np.inf, np.inf, shape, np.float64)
         return spaces.Box(np.iinfo(dtype).min, np.iinfo(dtype).max, shape, dtype.type)

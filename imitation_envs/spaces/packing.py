@@ -1,6 +1,6 @@
 """Batches of actions in three forms: nested as their space is, packed into one array, and as a matrix of values."""
 
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 from gymnasium import spaces
@@ -31,14 +31,14 @@ class ActionLayout:
         self.space: Any = space
         self.nested = isinstance(space, spaces.Dict | spaces.Tuple)
         array_spaces = leaves(space)
-        self.parts: list[Self] = [type(self)(leaf) for leaf in array_spaces] if self.nested else [self]
+        self.parts: list[Any] = [type(self)(leaf) for leaf in array_spaces] if self.nested else [self]
         self.continuous = all(isinstance(leaf, spaces.Box) for leaf in array_spaces)
         self.binary = all(isinstance(leaf, spaces.MultiBinary) for leaf in array_spaces)
         entries = zip(*map(_describe_entries, array_spaces))
         self.low, self.high, self.sizes, self.in_box, self.whole = map(np.concatenate, entries)
         self.width = len(self.low)
         self.shape: tuple[int, ...] = space.shape or ()
-        self.dtype: np.dtype = self._packed_dtype() if self.nested else self.space.dtype
+        self.dtype = self._packed_dtype() if self.nested else np.dtype(space.dtype)
         self._floor, self._ceiling = np.nan_to_num(self.low), np.nan_to_num(self.high)  # finite bounds
         self._is_discrete = isinstance(space, spaces.Discrete)
 

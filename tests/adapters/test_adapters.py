@@ -133,3 +133,11 @@ def test_statistics_go_from_one_kind_of_env_to_another():
         adapter.reset(0)
         np.testing.assert_allclose(adapter.obs, np.repeat(source.obs[:1], adapter.num_envs, 0), atol=1e-6)
     assert source.obs[0, 0] == pytest.approx(-5 / 10**0.5, rel=0.02)
+
+
+def test_one_nan_does_not_ruin_the_statistics():
+    glitching = gym.wrappers.TransformObservation(Clock(10), lambda obs: np.where(obs == 4, np.nan, obs), None)
+    env = gym.wrappers.NormalizeObservation(glitching)
+    with pytest.warns(UserWarning, match=FROZEN):
+        wrap("single", [lambda: env], lambda obs: 0)
+    assert env.obs_rms.mean[0] == pytest.approx(5.1, abs=0.05)
