@@ -7,7 +7,6 @@ from typing import Any, Self
 
 import gymnasium as gym
 
-from imitation_envs.adapters.base import EnvAdapter
 from imitation_envs.adapters.kinds import adapt_env, kind_of
 from imitation_envs.adapters.layers import AnyEnv
 from imitation_envs.adapters.views import ViewArgument
@@ -27,15 +26,6 @@ def adapter_for(kind: str, env: AnyEnv, learner_obs: ViewArgument, expert_obs: V
         raise TypeError(f"{_WRAPPERS[kind]} cannot wrap {env!r}: {mend}")
     fill_blank_normalizers(env)
     return adapt_env(env, learner_obs, expert_obs)
-
-
-def attach(wrapper: Any, adapter: EnvAdapter, *arguments: Any) -> None:
-    wrapper._adapter = adapter
-    if "kind" not in inspect.signature(wrapper._attach).parameters:
-        return wrapper._attach(adapter, *arguments)
-    from imitation_envs.wrappers.labeller import Labeller
-
-    wrapper.labeller = Labeller(adapter, arguments[0], arguments[1] or 0.0, *arguments[2:])
 
 
 class Recorded(str):

@@ -14,7 +14,7 @@ from stable_baselines3.common.vec_env.base_vec_env import VecEnvObs, VecEnvStepR
 
 from imitation_envs.adapters.views import ViewArgument
 from imitation_envs.data.dataset import Dataset
-from imitation_envs.wrappers.arguments import adapter_for, attach
+from imitation_envs.wrappers.arguments import adapter_for
 from imitation_envs.wrappers.hooks import StepHook
 from imitation_envs.wrappers.mixin import DAggerMixin
 
@@ -38,7 +38,7 @@ class SB3DAggerWrapper(DAggerMixin, VecEnvWrapper):
         expert_obs: ViewArgument = None,
     ) -> None:
         adapter = self._adapter = adapter_for("sb3", venv, learner_obs, expert_obs)
-        attach(self, adapter, expert, beta, query, dataset)
+        self._attach(adapter, expert, beta, query, dataset)
         VecEnvWrapper.__init__(self, venv)
         self._next_seed: int | None = None
         if learner_obs is not None:

@@ -9,7 +9,7 @@ from imitation_envs.adapters.vector import VectorAdapter
 from imitation_envs.adapters.views import ViewArgument
 from imitation_envs.data.dataset import Dataset
 from imitation_envs.spaces.types import Action, Observation
-from imitation_envs.wrappers.arguments import adapter_for, attach, record, restore
+from imitation_envs.wrappers.arguments import adapter_for, record, restore
 from imitation_envs.wrappers.hooks import StepHook
 from imitation_envs.wrappers.mixin import DAggerMixin
 from imitation_envs.wrappers.vector import reset_batch, set_batch_spaces, step_batch
@@ -49,7 +49,7 @@ class DAggerWrapper(DAggerMixin, gym.Wrapper, gym.utils.RecordConstructorArgs):
         expert, query, learner_obs, expert_obs = map(restore, (expert, query, learner_obs, expert_obs))
         views = {"learner_obs": learner_obs, "expert_obs": expert_obs}
         adapter = self._adapter = adapter_for("single", env, **views)
-        attach(self, adapter, expert, beta, query, dataset)
+        self._attach(adapter, expert, beta, query, dataset)
         recorded = {name: record(view) for name, view in views.items() if view is not None}
         gym.utils.RecordConstructorArgs.__init__(
             self, expert=record(expert), beta=beta, query=record(query), **recorded

@@ -10,7 +10,7 @@ from imitation_envs.adapters.base import EnvAdapter, Options, Seed
 from imitation_envs.adapters.views import ViewArgument
 from imitation_envs.data.dataset import Dataset
 from imitation_envs.spaces.types import Batch
-from imitation_envs.wrappers.arguments import adapter_for, attach
+from imitation_envs.wrappers.arguments import adapter_for
 from imitation_envs.wrappers.hooks import StepHook
 from imitation_envs.wrappers.labeller import Labeller
 from imitation_envs.wrappers.mixin import DAggerMixin
@@ -37,7 +37,7 @@ class VectorDAggerWrapper(DAggerMixin, gym.vector.VectorWrapper):
         expert_obs: ViewArgument = None,
     ) -> None:
         self._adapter = adapter_for("vector", env, learner_obs, expert_obs)
-        attach(self, self._adapter, expert, beta, query, dataset)
+        self._attach(self._adapter, expert, beta, query, dataset)
         # Gymnasium insists on a VectorEnv here, though all that it does is to keep it.
         gym.vector.VectorWrapper.__init__(self, gym.vector.VectorEnv())
         self.env = env  # type: ignore[assignment]

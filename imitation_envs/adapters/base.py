@@ -177,7 +177,7 @@ class EnvAdapter(ABC):
         with normalizers.steady_rewards(self.env, in_sub_envs=self.metadata["scales_rewards"]):
             yield
 
-    def freeze_normalizers(self, seed: int | None = None) -> None:
+    def freeze_normalizers(self) -> None:
         """Stop every `NormalizeObservation` for good, with a warning, since stored observations must not go stale."""
         if normalizers.freeze(self.env):
             warnings.warn(

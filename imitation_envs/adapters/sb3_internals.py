@@ -9,7 +9,7 @@ if TYPE_CHECKING:
     from stable_baselines3.common.base_class import BaseAlgorithm
     from stable_baselines3.common.callbacks import BaseCallback
     from stable_baselines3.common.type_aliases import MaybeCallback
-    from stable_baselines3.common.vec_env import VecEnv, VecNormalize
+    from stable_baselines3.common.vec_env import VecNormalize
 
 
 def last_observation(model: BaseAlgorithm) -> Batch | None:
@@ -56,22 +56,6 @@ def setup_learn(model: BaseAlgorithm, total_timesteps: int, callbacks: MaybeCall
 def init_callback(model: BaseAlgorithm, callback: MaybeCallback) -> BaseCallback:
     """Whatever `learn` takes as `callback`, as one callback that is tied to the model."""
     return model._init_callback(callback)
-
-
-def pending_reset(env: VecEnv) -> tuple[list[int | None], list[dict[str, Any]]]:
-    """The seed and the options that each sub-env is to get at the next reset."""
-    return env._seeds, env._options
-
-
-def clear_pending_reset(env: VecEnv) -> None:
-    """Forget `pending_reset`, which serves one reset only."""
-    env._reset_seeds()
-    env._reset_options()
-
-
-def env_indices(env: VecEnv, indices: int | list[int] | None) -> list[int]:
-    """The sub-envs that the `indices` argument of a `VecEnv`'s method names."""
-    return list(env._get_indices(indices))
 
 
 def without_training_state(model: BaseAlgorithm) -> BaseAlgorithm:

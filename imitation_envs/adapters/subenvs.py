@@ -8,7 +8,6 @@ from typing import Any
 import gymnasium as gym
 
 from imitation_envs.adapters.layers import AnyEnv, has_subprocesses, is_native, is_single, layers
-from imitation_envs.adapters.layers import is_game as is_game
 from imitation_envs.common import pickling
 
 _AGENT = "_imitation_envs_agent"  # the attribute that a sub-env in another process is given
@@ -119,9 +118,3 @@ class SubEnvObjects:
                 if error is None:
                     yield env_index, result
             _raise_first(replies)
-
-
-def observation_scalers(env: Any) -> list[Any]:
-    """The layers that are Gymnasium's `NormalizeObservation`."""
-    kinds = (gym.wrappers.NormalizeObservation, gym.wrappers.vector.NormalizeObservation)
-    return [layer for layer in layers(env) if isinstance(layer, kinds)]
