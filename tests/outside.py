@@ -25,7 +25,7 @@ def arrays(name):
 
 def make_body(body):
     """The MuJoCo env that CS285's expert for this body was trained on."""
-    pytest.importorskip("mujoco", reason="the bodies need mujoco")
+    pytest.importorskip("mujoco", reason="needs mujoco")
     with warnings.catch_warnings(action="ignore"):  # that there is a newer version
         return gym.make(f"{body}-v4")
 

@@ -7,8 +7,7 @@ import numpy as np
 
 _WARM_UP = 10  # steps over which the rate rises
 _FIRST_STAGE = 30  # steps
-_LEAST_LIMIT = 200  # steps that even a round of few labels may take
-_LEVEL = 0.1  # a stage whose loss is lower than the last one's by less than this share has levelled off
+_LEVEL = 0.05  # a stage whose loss is lower than the last one's by less than this share has levelled off
 _NEGLIGIBLE = 1e-3  # and so has one whose loss is lower by less than this share of the first stage's
 
 
@@ -22,12 +21,12 @@ class FitSchedule:
             losses = [train_on_a_batch(learning_rate * share) for share in shares]
             schedule.report(np.mean(losses))
 
-    It takes no more batches than `most_epochs` passes over the new labels would, plus 200, so a round's cost does not
-    grow with the dataset. For a network that starts afresh, every label is new.
+    It takes no more batches than `most_epochs` passes over the new labels would, plus `spare_steps`, so a round's cost
+    does not grow with the dataset. For a network that starts afresh, every label is new.
     """
 
-    def __init__(self, new_labels: int, batch_size: int, most_epochs: float = 200) -> None:
-        self.most_steps = _LEAST_LIMIT + math.ceil(most_epochs * new_labels / batch_size)
+    def __init__(self, new_labels: int, batch_size: int, most_epochs: float = 200, spare_steps: int = 200) -> None:
+        self.most_steps = spare_steps + math.ceil(most_epochs * new_labels / batch_size)
         self.steps = 0  # taken so far
         # Over much less than a pass through the new labels, the loss falls too little to be told from chance.
         self._first_stage = max(_FIRST_STAGE, math.ceil(new_labels / batch_size))

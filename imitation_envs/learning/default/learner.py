@@ -55,7 +55,8 @@ class DefaultLearner(Learner):
         network = make_network(space, sample, loss, start, rng)
         batches = _batches(examples, network, loss, rng)
         decay = network.weight_decay * min(1, _FEW_LABELS / len(examples)) ** 0.5
-        schedule = FitSchedule(examples.new if start else len(examples), network.batch_size, network.most_epochs)
+        new_labels = examples.new if start else len(examples)
+        schedule = FitSchedule(new_labels, network.batch_size, network.most_epochs, network.spare_steps)
         for shares in schedule:
             total_loss = 0.0
             for share, (inputs, targets) in zip(shares.tolist(), batches):

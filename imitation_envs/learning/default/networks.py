@@ -34,6 +34,7 @@ class Network(ABC):
     learning_rate: float
     weight_decay: float  # AdamW's, on few labels
     most_epochs: float  # over the new labels, in one fit
+    spare_steps = 200  # that a fit may take beyond those
 
     @abstractmethod
     def inputs(self, observations: Batch) -> Matrix:
@@ -68,6 +69,7 @@ class DenseNetwork(Network):
     batch_size = 128
     weight_decay = 0.2
     most_epochs = 200
+    spare_steps = 500
 
     def __init__(
         self, space: Space, sample: np.ndarray, loss: Loss, start: Fitted | None, rng: np.random.Generator
@@ -110,6 +112,7 @@ class SparseNetwork(DenseNetwork):
     """For thousands of bits or categories, few of which are set."""
 
     most_epochs = 20
+    spare_steps = 100
 
     def _width(self, inputs: int) -> int:
         return _WIDTH
