@@ -9,10 +9,12 @@ from typing import Any
 import gymnasium as gym
 
 import imitation_envs
+from imitation_envs import experts
+from imitation_envs.adapters.metadata import read_metadata
 from imitation_envs.cli import sb3_files, user_code
 from imitation_envs.cli.folders import POLICY, remembered
 from imitation_envs.cli.options import SOURCES
-from imitation_envs.experts import make_expert
+from imitation_envs.experts.base import AnyExpert
 from imitation_envs.learning.policy import Policy
 from imitation_envs.storage.archive import read_archive
 
@@ -21,7 +23,7 @@ ORACLE = "oracle"
 
 def has_oracle(env: gym.Env) -> bool:
     """Whether the env brings an expert of its own."""
-    return bool(env.unwrapped.metadata.get("oracle"))
+    return bool(read_metadata(env)["oracle"])
 
 
 @dataclass(frozen=True)
@@ -36,34 +38,43 @@ class ActorChoice:
     concurrency: int | None = None
     retries: int | None = None
 
+    @property
+    def is_sb3_file(self) -> bool:
+        """Whether it names the file of an SB3 model."""
+        return self.source != ORACLE and sb3_files.is_model(Path(self.source))
+
     def described(self) -> dict[str, Any]:
         """What a run's folder records of it. How it is called changes no label, and is left out."""
         described = {"--expert": self.source, "--skill": self.skill, "expert file": self._file_digest()}
         return described | ({"--distil": True} if self.distil else {})
 
-    def load(self, env: gym.Env) -> Any:
-        """It, in a form that the wrappers and `evaluate` take: any kind of expert."""
-        return self._find(env)
+    def load(self, env: gym.Env | None) -> AnyExpert:
+        """It, in a form that the wrappers and `evaluate` take. Only an oracle needs the env."""
+        actor = self._find(env)
+        calls = {"concurrency": self.concurrency, "retries": self.retries}
+        calls = {name: count for name, count in calls.items() if count is not None}
+        if calls:
+            actor = _as_remote(actor, calls)
+        return experts.with_probabilities(actor) if self.distil else actor
 
-    def _find(self, env: gym.Env) -> Any:
-        source, path = self.source, Path(self.source)
-        is_sb3 = source != ORACLE and sb3_files.is_model(path)
+    def _find(self, env: gym.Env | None) -> AnyExpert:
+        source, is_sb3 = self.source, self.is_sb3_file
         if self.skill != 1 and source != ORACLE:
             raise ValueError(f"--skill is the oracle's, and does not apply to {source}")
         if self.vec_normalize and not is_sb3:
             raise ValueError(f"--vec-normalize goes with an SB3 file, which {source} is not")
         if source == ORACLE:
-            if not has_oracle(env):
+            if env is None or not has_oracle(env):
                 raise ValueError("this env has no oracle: name a file or a module:function with --policy or --expert")
-            return make_expert(env, skill=self.skill).unbound
+            return experts.make_expert(env, skill=self.skill).unbound
         if is_sb3:
             if not self.trust:
                 raise ValueError(f"{source} is an SB3 file, a pickle that runs code as it loads: add --trust if you do")
-            return sb3_files.load_model(path, self.vec_normalize)
+            return sb3_files.load_model(Path(source), self.vec_normalize)
         if user_code.is_named(source):
             found = user_code.find(source)
             return found() if isinstance(found, type) else found
-        return load_saved_policy(source, self.trust)
+        return _load_saved_policy(source, self.trust)
 
     def _file_digest(self) -> str | None:
         """A digest of the files that `load` reads, if any."""
@@ -75,7 +86,19 @@ class ActorChoice:
         return digest.hexdigest()[:8]
 
 
-def load_saved_policy(source: str, trust: bool) -> Policy:
+def _as_remote(expert: AnyExpert, calls: dict[str, Any]) -> AnyExpert:
+    """With these keywords of `remote`, in place of any that it has."""
+    if isinstance(expert, experts.batched):
+        return experts.batched(_as_remote(expert.function, calls))
+    if isinstance(expert, experts.remote):
+        own = {"concurrency": expert.concurrency, "retries": expert.retries, "timeout": expert.timeout}
+        return experts.remote(expert.function, **own | calls)
+    if not callable(expert) or hasattr(expert, "predict"):
+        raise ValueError(f"--concurrency and --retries are for a function, and not for a {type(expert).__name__}")
+    return experts.remote(expert, **calls)
+
+
+def _load_saved_policy(source: str, trust: bool) -> Policy:
     """The policy in a file or a run's folder. With `trust`, the classes that it names are imported."""
     if source == "keyboard":
         raise ValueError("to be the expert yourself, run: imitation-envs play ENV --learner NAME")

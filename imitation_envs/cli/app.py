@@ -9,8 +9,10 @@ from typing import Annotated
 import typer
 
 from imitation_envs.cli import errors
+from imitation_envs.cli.compare import compare
 from imitation_envs.cli.demo import demo
 from imitation_envs.cli.evaluate import evaluate
+from imitation_envs.cli.export import export
 from imitation_envs.cli.listing import list_all
 from imitation_envs.cli.output import OutputClosed, tell
 from imitation_envs.cli.play import play
@@ -25,6 +27,8 @@ _COMMANDS = {
     "train": train,
     "evaluate": evaluate,
     "watch": watch,
+    "compare": compare,
+    "export": export,
     "play": play,
     "reproduce": reproduce,
 }

@@ -1,5 +1,6 @@
 """Making the env that a command names."""
 
+import functools
 import os
 import pkgutil
 from collections.abc import Callable
@@ -21,6 +22,13 @@ def our_envs() -> dict[str, EnvSpec]:
     return {key.partition("/")[2]: spec for key, spec in gym.registry.items() if spec.namespace == "imitation_envs"}
 
 
+def _full_id(name: str) -> str:
+    """Ours need no namespace, version or capitals."""
+    ours = {alias.lower(): spec.id for short, spec in our_envs().items() for alias in (short, spec.name)}
+    ours["kart"] = ours["kartracing"]
+    return name if name in gym.registry else ours.get(name.lower(), name)
+
+
 @dataclass
 class EnvChoice:
     """An env as the user named it, which can be made any number of times."""
@@ -32,12 +40,10 @@ class EnvChoice:
     @classmethod
     def parse(cls, name: str, pairs: list[str] | None) -> EnvChoice:
         """From a command's ENV and KEY=VALUE arguments."""
-        if os.path.isfile(name) and name not in gym.registry:
+        if os.path.isfile(name) and cls.is_a_path(name):
             mend = f", as {name}:ID if the file registers one" if name.endswith(".py") else ""
             raise ValueError(f"{name} is a file: name the env first{mend}, and give a file to --policy or --expert")
-        ours = {alias.lower(): spec.id for short, spec in our_envs().items() for alias in (short, spec.name)}
-        ours["kart"] = ours["kartracing"]
-        choice = cls(name if name in gym.registry else ours.get(name.lower(), name), {}, (name, *(pairs or ())))
+        choice = cls(_full_id(name), {}, (name, *(pairs or ())))
         settings = choice.settings = settings_of(pairs, choice.defaults())
         if "render_mode" in settings:
             raise ValueError("leave out render_mode: `watch` and `play` show an env")
@@ -45,6 +51,11 @@ class EnvChoice:
             if choice.is_ours and key in _TAKE_CONTENT:
                 settings[key] = content_of(Path(settings[key]))
         return choice
+
+    @staticmethod
+    def is_a_path(name: str) -> bool:
+        """Whether this names a file or a folder, and no registered env."""
+        return os.path.exists(name) and _full_id(name) not in gym.registry
 
     @property
     def is_ours(self) -> bool:
@@ -56,17 +67,19 @@ class EnvChoice:
         """The id less any module and namespace."""
         return self.id.rpartition(":")[2].rpartition("/")[2]
 
+    @property
+    def makes_batches(self) -> bool:
+        """Whether the env plays a batch by itself, and takes its size as `num_envs`."""
+        return not self.is_ours and "num_envs" in self.defaults()
+
     def defaults(self) -> dict[str, Any]:
         """The settings that the env takes, with their defaults, as far as its signature tells."""
-        source = self._source()
-        if callable(source):
-            return defaults_of(source)
-        specs = [spec for spec in gym.registry.values() if source in (spec.id, spec.id.rpartition("-v")[0])]
-        if not specs:
-            return {}
-        spec = specs[-1]
+        source, spec = self._source(), self._spec()
+        if spec is None:
+            return defaults_of(source, with_required=True) if callable(source) else {}
         maker = spec.kwargs["game"] if self.is_ours else spec.entry_point or spec.vector_entry_point
-        return defaults_of(pkgutil.resolve_name(maker) if isinstance(maker, str) else maker) | spec.kwargs
+        maker = pkgutil.resolve_name(maker) if isinstance(maker, str) else maker
+        return defaults_of(maker, with_required=True) | spec.kwargs
 
     def described(self) -> dict[str, Any]:
         """What a run's folder records of the env."""
@@ -81,14 +94,8 @@ class EnvChoice:
 
     def make(self, num_envs: int = 1, **more: Any) -> gym.Env:
         """The env, or a vector env of `num_envs` of them. `more` adds to the user's settings."""
-        source, settings = self._source(), self.settings | more
         try:
-            if callable(source):
-                return source(**settings) if num_envs == 1 else gym.vector.SyncVectorEnv([self.make] * num_envs)
-            if num_envs == 1:
-                return gym.make(source, **settings)
-            # Other people's native vector envs may take other arguments, or play by other rules.
-            return gym.make_vec(source, num_envs, None if self.is_ours else "sync", **settings)
+            return self._make(num_envs, self.settings | more)
         except (gym.error.NameNotFound, gym.error.NamespaceNotFound) as error:
             raise ValueError(f"{error} Ours are {', '.join(our_envs())}; name your own as module:id") from error
         except Exception as error:
@@ -101,9 +108,31 @@ class EnvChoice:
     def make_visible(self) -> gym.Env:
         """The env, with `render()` giving frames."""
         env = self.make(render_mode="rgb_array")
-        if "rgb_array" not in env.metadata.get("render_modes", ()):
+        if "rgb_array" not in env.metadata.get("render_modes", ()) and env.render_mode != "rgb_array":
             raise ValueError(f'{self.name} cannot be shown: it has no "rgb_array" render mode')
         return env
+
+    def _make(self, num_envs: int, settings: dict[str, Any]) -> Any:
+        source, spec = self._source(), self._spec()
+        if self.makes_batches:
+            if num_envs > 1 or self.defaults()["num_envs"] is None:
+                settings = {"num_envs": num_envs} | settings
+            num_envs = 1
+        if callable(source):
+            make_one = functools.partial(source, **settings)
+            return make_one() if num_envs == 1 else gym.vector.SyncVectorEnv([make_one] * num_envs)
+        if spec is not None and spec.entry_point is None:  # it is registered as a vector env only
+            return gym.make_vec(source, **settings)
+        if num_envs == 1:
+            return gym.make(source, **settings)
+        # Other people's native vector envs may take other arguments, or play by other rules.
+        return gym.make_vec(source, num_envs, None if self.is_ours else "sync", **settings)
+
+    def _spec(self) -> EnvSpec | None:
+        """What Gymnasium has registered under the id; with no version given, the newest."""
+        source = self._source()
+        specs = [spec for spec in gym.registry.values() if source in (spec.id, spec.id.rpartition("-v")[0])]
+        return max(specs, key=lambda spec: spec.version or 0, default=None)
 
     def _source(self) -> str | Callable[..., Any]:
         """The id to look up in Gymnasium's registry, or the user's own function or class."""

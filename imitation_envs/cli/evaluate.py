@@ -5,15 +5,16 @@ import shlex
 from pathlib import Path
 from typing import Annotated, Literal
 
+import gymnasium as gym
 from typer import Option
 
-from imitation_envs import evaluation
 from imitation_envs.cli import options
 from imitation_envs.cli.actors import ORACLE, ActorChoice, names_to_trust
 from imitation_envs.cli.environments import EnvChoice
 from imitation_envs.cli.folders import POLICY
 from imitation_envs.cli.output import Result, add_scores, reporting
-from imitation_envs.cli.views import Views
+from imitation_envs.cli.views import Views, adapt_for_policy
+from imitation_envs.evaluation import evaluate_on
 from imitation_envs.learning.policy import Policy
 
 _EPISODES = 20
@@ -39,10 +40,9 @@ def evaluate(
     count: int | Literal["all"] = int(episodes) if episodes.isdecimal() else "all"
     with reporting(as_json) as result:
         choice = EnvChoice.parse(env_id, settings)
-        views = Views.for_policy(policy, learner_obs, None, trust)
         with contextlib.closing(choice.make()) as env:
             actor = ActorChoice(policy, skill, vec_normalize, trust).load(env)
-            scores = evaluation.evaluate(actor, env, episodes=count, seed=seed, **views.keywords(env))
+            scores = evaluate_on(actor, adapt_for_policy(env, policy, Views(learner_obs), trust), count, seed)
         result.data = {"env": choice.id, "policy": policy}
         add_scores(result, f"{policy} on {choice.name}", scores)
 
@@ -53,16 +53,18 @@ def add_policy(
     policy: Policy,
     folder: Path,
     choice: EnvChoice,
+    env: gym.Env,
     views: Views,
     episodes: int | None,
     seed: int,
 ) -> None:
-    """Test a policy that has just been saved, on the held-out split where the env has one, and say how to see it."""
+    """Test a policy that has just been saved, on `env` or its held-out split, and say how to see it."""
     test, path = choice.held_out(), folder / POLICY
     if episodes != 0:
-        with contextlib.closing(test.make()) as env:
-            count: int | Literal["all"] = episodes or ("all" if env.metadata.get("episodes") else _EPISODES)
-            scores = evaluation.evaluate(policy, env, episodes=count, seed=seed, **views.keywords(env))
+        with contextlib.nullcontext(env) if test is choice else contextlib.closing(test.make()) as test_env:
+            adapter = adapt_for_policy(test_env, str(folder), views, trust=False)
+            count: int | Literal["all"] = episodes or ("all" if adapter.metadata["episodes"] else _EPISODES)
+            scores = evaluate_on(policy, adapter, count, seed)
         add_scores(result, f"{title}, on {'new episodes' if test is choice else 'the test split'}", scores)
     command = ["imitation-envs", "watch", *test.typed, "--policy", str(path)]
     if views.learner is not None:

@@ -4,6 +4,7 @@ import contextlib
 import hashlib
 import json
 import math
+import os
 import re
 import shlex
 import shutil
@@ -18,6 +19,8 @@ from imitation_envs.storage.atomic import held, replacing
 RUNS = Path("runs")
 CHECKPOINT = "checkpoint"
 POLICY = "policy.zip"
+NORMALIZER = "normalizer.npz"
+FINE_TUNED = "fine-tuned-"  # and the steps
 RELABELLED = "relabelled.zip"
 _RECORD = "run.json"
 _LOCK = ".lock"
@@ -60,13 +63,19 @@ def read_record(folder: Path) -> dict[str, Any]:
     raise ValueError(f"{path} is damaged, or another program's: choose another --out")
 
 
-def remembered(source: Path, option: str) -> str | None:
-    """What was typed for an option of the run that wrote this folder, or the folder that this file is in."""
-    folder = source if source.is_dir() else source.parent
-    if not (folder / _RECORD).is_file() and folder.name.startswith("fine-tuned-"):
+def run_folder_of(source: Path) -> Path | None:
+    """The run that a path names, as its folder, its policy file or its fine-tuned policy; None for any other path."""
+    folder = source.parent if source.name == POLICY else source
+    if folder.name.startswith(FINE_TUNED) and not (folder / _RECORD).is_file():
         folder = folder.parent
-    with contextlib.suppress(ValueError):
-        return read_record(folder).get("typed", {}).get(option)
+    return folder if os.path.isfile(folder / _RECORD) else None
+
+
+def remembered(source: Path, option: str) -> str | None:
+    """What was typed for an option of the run that a path names."""
+    folder = run_folder_of(source)
+    with contextlib.suppress(ValueError):  # a damaged record need not keep the policy from playing
+        return folder and read_record(folder).get("typed", {}).get(option)
     return None
 
 
@@ -99,7 +108,7 @@ class RunFolder:
     @contextlib.contextmanager
     def opened(self, dataset: Dataset) -> Iterator[None]:
         """Hold the folder. If a new run ends before its first label, nothing is left to be in the way of the next."""
-        self._refuse_another_run()
+        self.refuse_another_run()
         lock = held(self.path / _LOCK)
         is_new, labels_before = not self.checkpoint.exists(), len(dataset)
 
@@ -138,7 +147,8 @@ class RunFolder:
         lost = len(dataset) - saved
         return f"{words}, and the last {lost:,} were not saved" if lost > 0 else words
 
-    def _refuse_another_run(self) -> None:
+    def refuse_another_run(self) -> None:
+        """Raise if the folder holds a run with other settings, or files that no run wrote."""
         if not self.stored and (self.checkpoint.exists() or (self.path / POLICY).exists()):
             raise ValueError(f"{self.path} holds files that this command did not write: choose another --out")
         ours, theirs = self.settings, self.stored.get("settings", self.settings)

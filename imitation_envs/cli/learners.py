@@ -11,11 +11,13 @@ import gymnasium as gym
 from gymnasium import spaces
 
 from imitation_envs import learning
+from imitation_envs.adapters.layers import is_single
 from imitation_envs.cli import user_code
 from imitation_envs.cli.environments import EnvChoice
 from imitation_envs.cli.values import one_of
 from imitation_envs.cli.views import Views
 from imitation_envs.common.lazy import require
+from imitation_envs.learning.stacking import Stacker, choose_axes
 from imitation_envs.spaces.actions import Actions
 from imitation_envs.spaces.features import Features
 from imitation_envs.spaces.nested import is_image
@@ -98,18 +100,16 @@ class LearnerChoice:
 
     def _own_env(self, choice: EnvChoice, views: Views, env: gym.Env) -> gym.Env:
         """An env with the spaces that the learner meets. It can be played if it is a single one, seen whole."""
-        if views.learner is None and not self.history and not hasattr(env, "num_envs"):
+        if views.learner is None and not self.history and is_single(env):
             return choice.make()
         adapter = views.adapt(env)
+        space = adapter.observation_space
+        if self.history:
+            space = Stacker(space, self.history, choose_axes(space, self.history, None), changes=False).space
         spaces_only: gym.Env = gym.Env()
-        spaces_only.observation_space = adapter.observation_space
+        spaces_only.observation_space = space
         spaces_only.action_space = adapter.action_space
         return spaces_only
-
-
-def is_sb3_model(learner: object) -> bool:
-    """Whether this is a model of SB3's or sb3-contrib's."""
-    return hasattr(learner, "policy_kwargs")
 
 
 def _needs_an_argument(maker: Any) -> bool:

@@ -46,6 +46,7 @@ Read = Annotated[
     list[str] | None, Option(metavar="KEY=VALUE", help="How to read those files: a keyword of Dataset.load.")
 ]
 
+NumEnvs = Annotated[int, Option(min=1, max=65536, help="Envs that step as one batch.")]
 Keys = Annotated[
     list[str] | None,
     Option("--key", metavar="KEY=ACTION", help="Bind a key, as in left=0, left+space=3 or none=1. Repeat it."),

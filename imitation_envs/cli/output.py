@@ -12,8 +12,8 @@ from typing import Any
 
 import numpy as np
 
+from imitation_envs.comparison.report import Table
 from imitation_envs.evaluation import Evaluation
-from imitation_envs.experiments.report import Table
 
 
 class OutputClosed(Exception):

@@ -11,8 +11,8 @@ from imitation_envs.cli import errors, options
 from imitation_envs.cli.folders import RUNS
 from imitation_envs.cli.output import reporting, tell
 from imitation_envs.cli.values import one_of
+from imitation_envs.comparison.report import Table
 from imitation_envs.experiments import NAMES
-from imitation_envs.experiments.report import Table
 from imitation_envs.training.progress import progress_bar
 
 

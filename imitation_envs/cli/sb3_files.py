@@ -4,12 +4,13 @@ import importlib
 import pickle
 import zipfile
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeIs
 
 import gymnasium as gym
 
 from imitation_envs.adapters.sb3_internals import attach_vec_normalize
 from imitation_envs.common.lazy import require
+from imitation_envs.learning.policy import Policy
 
 if TYPE_CHECKING:
     from stable_baselines3.common.base_class import BaseAlgorithm
@@ -35,6 +36,18 @@ def is_model(path: Path) -> bool:
         return False
     with zipfile.ZipFile(path) as archive:
         return "policy.pth" in archive.namelist()
+
+
+def is_loaded_model(value: object) -> TypeIs[BaseAlgorithm]:
+    """Whether this is a model of SB3's or sb3-contrib's."""
+    return hasattr(value, "policy_kwargs")
+
+
+def policy_of(model: BaseAlgorithm, observation_space: gym.Space, action_space: gym.Space) -> Policy:
+    """A copy of the model's actor, as a policy of ours."""
+    from imitation_envs.learning.sb3.learner import SB3Learner
+
+    return SB3Learner(model).snapshot(observation_space, action_space)
 
 
 def load_model(path: Path, statistics: Path | None) -> BaseAlgorithm:

@@ -7,14 +7,17 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import gymnasium as gym
+import numpy as np
 from typer import Option
 
+from imitation_envs.adapters.kinds import adapt_env
+from imitation_envs.adapters.layers import is_single
 from imitation_envs.cli import demonstrations as recordings
-from imitation_envs.cli import learners, options
+from imitation_envs.cli import options
 from imitation_envs.cli.actors import ORACLE, ActorChoice, has_oracle
 from imitation_envs.cli.environments import EnvChoice
 from imitation_envs.cli.evaluate import add_policy
-from imitation_envs.cli.folders import POLICY, DifferentRun, RunFolder
+from imitation_envs.cli.folders import FINE_TUNED, NORMALIZER, POLICY, RELABELLED, DifferentRun, RunFolder
 from imitation_envs.cli.job import Job, places_for
 from imitation_envs.cli.learners import LearnerChoice
 from imitation_envs.cli.output import Result, reporting, table_of, tell
@@ -30,6 +33,7 @@ from imitation_envs.cli.recipe import (
 from imitation_envs.cli.values import one_of, settings_of
 from imitation_envs.cli.views import Views
 from imitation_envs.data.dataset import Dataset
+from imitation_envs.experts.base import AnyExpert
 from imitation_envs.learning.policy import Policy
 from imitation_envs.storage.atomic import replacing
 from imitation_envs.training.progress import progress_bar
@@ -68,7 +72,7 @@ def train(
     read: options.Read = None,
     relabel: Annotated[bool, Option("--relabel", help="The expert labels the demonstrations afresh.")] = False,
     fine_tune: Annotated[int | None, Option(min=1, metavar="STEPS", help="Then run an SB3 learner's own RL.")] = None,
-    num_envs: Annotated[int, Option(min=1, max=65536, help="Envs that step as one batch.")] = 1,
+    num_envs: options.NumEnvs = 1,
     workers: Annotated[int, Option(min=1, max=1024, help="Processes that collect and label.")] = 1,
     engine: Annotated[str, Option(metavar="local|ray", help="Where the workers run.")] = "local",
     eval_episodes: Annotated[int | None, Option(min=0, help="To validate each round on; 0 keeps the last.")] = None,
@@ -109,7 +113,7 @@ def train(
 
     with reporting(as_json) as result:
         choice = EnvChoice.parse(env_id, settings)
-        with contextlib.closing(choice.make()) as plain:
+        with contextlib.closing(choice.make(num_envs if choice.makes_batches else 1)) as plain:
             dataset = recordings.load_all(demonstrations or [], settings_of(read), views.adapt(plain))
             actor = None
             if demonstrations and not (expert or rounds or relabel or has_oracle(plain)):
@@ -133,21 +137,23 @@ def _run(
     job: Job,
     folder: RunFolder,
     plain: gym.Env,
-    expert: Any,
+    expert: AnyExpert | None,
     dataset: Dataset | None,
     test_episodes: int | None,
     fine_tune: int | None,
 ) -> None:
-    """Train in this folder, save the policy and test it. `plain` is an env that no labels are collected on."""
+    """Train in this folder, save the policy and test it. `plain` is the env to validate and test on."""
     recipe = job.recipe
     model = job.learner.build(job.env, job.views, plain, recipe.seed)
-    is_sb3 = learners.is_sb3_model(model) and recipe.algorithm not in COMPOSITE
-    if fine_tune and not (is_sb3 and job.views.learner is None):
+    sb3_model = model if sb3_files.is_loaded_model(model) and recipe.algorithm not in COMPOSITE else None
+    if fine_tune and (sb3_model is None or job.views.learner is not None or not is_single(plain)):
         raise ValueError(
-            f"--fine-tune needs one SB3 model that sees the env as it is: --learner ppo or the like, and no "
+            "--fine-tune needs one SB3 model that sees a single env as it is: --learner ppo or the like, and no "
             f"--history, --learner-obs, {', '.join(COMPOSITE)}"
         )
-    with contextlib.closing(job.env.make(recipe.num_envs)) as collecting:
+    if job.relabel and dataset is not None:
+        dataset = _relabelled(dataset, expert, folder)
+    with _collecting_env(job, plain) as collecting:
         env = job.views.wrap(collecting, expert, query=recipe.query_rule(), dataset=dataset)
         with folder.opened(env.dataset):
             folder.write(typed=job.views.described() | job.learner.described())
@@ -155,26 +161,49 @@ def _run(
                 env,
                 model,
                 checkpoint=folder.checkpoint,
-                eval_env=plain,
+                eval_env=None if collecting is plain else plain,
                 callback=lambda run: folder.write(history=run.history, max_labels=recipe.most_labels),
                 **recipe.keywords(),
             )
             folder.write(history=run.history)
-            _save(folder.path, run.policy, model if is_sb3 else None)
+            _save(folder.path, run.policy, sb3_model)
+            if statistics := adapt_env(collecting).normalizer_state():
+                with replacing(folder.path / NORMALIZER) as file:
+                    np.savez(file, allow_pickle=False, **statistics)
             if run.history:
                 run.plot(folder.path / "curves.png")
                 title = f"{recipe.algorithm} with {job.learner.name} on {job.env.name}"
                 result.tables.append(table_of(title, _brief(run.history)))
             result.data = {"env": job.env.id, "algorithm": recipe.algorithm, "learner": job.learner.name}
             result.data |= {"folder": folder.path, "labels": len(env.dataset), "history": run.history}
-            test = job.env, job.views, test_episodes, recipe.seed
+            test = job.env, plain, job.views, test_episodes, recipe.seed
             add_policy(result, "The policy", run.policy, folder.path, *test)
-            if fine_tune:
-                tuned = folder.path / f"fine-tuned-{fine_tune}"
-                policy = _fine_tuned(model, fine_tune, plain)
-                _save(tuned, policy, model)
+            if fine_tune and sb3_model:
+                tuned = folder.path / f"{FINE_TUNED}{fine_tune}"
+                policy = _fine_tuned(sb3_model, fine_tune, plain)
+                _save(tuned, policy, sb3_model)
                 result.data["clone"] = {name: result.data.get(name) for name in ("policy", "mean_return")}
                 add_policy(result, "After fine-tuning", policy, tuned, *test)
+
+
+def _collecting_env(job: Job, plain: gym.Env) -> contextlib.AbstractContextManager[gym.Env]:
+    """An env of its own, unless `plain` plays a batch: many such simulators can be made only once in a process."""
+    if is_single(plain):
+        return contextlib.closing(job.env.make(job.recipe.num_envs))
+    if job.recipe.num_envs not in (1, adapt_env(plain).num_envs):
+        raise ValueError(f"{job.env.name} plays a batch of a size of its own choosing: leave out --num-envs")
+    return contextlib.nullcontext(plain)
+
+
+def _relabelled(dataset: Dataset, expert: AnyExpert, folder: RunFolder) -> Dataset:
+    """The new labels are kept in the folder, so that the same command does not ask for them again."""
+    folder.refuse_another_run()
+    file = folder.path / RELABELLED
+    if not file.exists():
+        relabelled = dataset.relabel(expert)
+        folder.write()
+        relabelled.save(file)
+    return Dataset.load(file)
 
 
 def _brief(history: list[dict[str, Any]]) -> list[dict[str, Any]]:
@@ -197,7 +226,6 @@ def _save(folder: Path, policy: Policy, sb3_model: BaseAlgorithm | None) -> None
 def _fine_tuned(model: BaseAlgorithm, steps: int, env: gym.Env) -> Policy:
     """Run the model's own RL, and give its actor as a policy."""
     from imitation_envs.algorithms import fine_tune
-    from imitation_envs.learning.sb3.learner import SB3Learner
 
     with progress_bar(None, steps, "Fine-tuning") as show:
 
@@ -206,4 +234,4 @@ def _fine_tuned(model: BaseAlgorithm, steps: int, env: gym.Env) -> Policy:
             return True
 
         fine_tune(model, steps, callback=report)
-    return SB3Learner(model).snapshot(env.observation_space, env.action_space)
+    return sb3_files.policy_of(model, env.observation_space, env.action_space)

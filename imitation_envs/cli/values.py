@@ -6,6 +6,7 @@ import inspect
 import json
 import os
 import re
+from annotationlib import Format
 from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Any
@@ -89,12 +90,15 @@ def settings_of(pairs: Iterable[str] | None, defaults: Mapping[str, Any] | None 
     return settings
 
 
-def defaults_of(function: Callable[..., Any]) -> dict[str, Any]:
-    """The keywords of a function or class that have a default."""
-    from annotationlib import Format
-
-    parameters = inspect.signature(function, annotation_format=Format.STRING).parameters.values()
-    return {parameter.name: parameter.default for parameter in parameters if parameter.default is not parameter.empty}
+def defaults_of(function: Callable[..., Any], with_required: bool = False) -> dict[str, Any]:
+    """The keywords of a function or class that have a default. `with_required` adds the others, as None."""
+    defaults = {}
+    for name, parameter in inspect.signature(function, annotation_format=Format.STRING).parameters.items():
+        if parameter.default is not parameter.empty:
+            defaults[name] = parameter.default
+        elif with_required:
+            defaults[name] = None
+    return defaults
 
 
 def one_of(option: str, typed: str, choices: Iterable[str]) -> str:

@@ -1,13 +1,11 @@
 """Writing frames to a GIF or an MP4."""
 
 import contextlib
-import itertools
 import math
 import shutil
 import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator, Iterator
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -20,48 +18,70 @@ _UNSEEN = 10  # of 255. A pixel of a GIF that changes by no more is left as it w
 _EVEN_SIDES = "pad=ceil(iw/2)*2:ceil(ih/2)*2"
 
 
-def _stride(fps: float) -> int:
-    return math.ceil(fps / _GIF_FPS)
-
-
-def most_steps(path: Path, fps: float) -> float:
+def most_frames(path: Path, fps: float) -> float:
     """How many frames the file can be given."""
     if path.suffix.lower() not in (".gif", ".mp4"):
         raise ValueError(f"{path} must end in .gif or .mp4")
-    return _GIF_FRAMES * _stride(fps) if path.suffix.lower() == ".gif" else math.inf
+    return _GIF_FRAMES * math.ceil(fps / _GIF_FPS) if path.suffix.lower() == ".gif" else math.inf
 
 
 @contextlib.contextmanager
 def recording(path: Path, fps: float, width: int | None = None) -> Iterator[Callable[[np.ndarray], None]]:
     """Gives `add(frame)`. The file appears when it is whole."""
-    import imageio_ffmpeg
-
-    is_gif = path.suffix.lower() == ".gif"
-    stride = _stride(fps) if is_gif else 1
-    settings: Any = {"fps": fps / stride, "quality": None, "macro_block_size": 1, "ffmpeg_log_level": "error"}
-    settings |= {"codec": "gif", "pix_fmt_out": "pal8"} if is_gif else {"codec": "libx264"}
-    settings["output_params"] = ["-vf", f"scale={width or 'iw'}:-1:flags=area,{_PALETTE if is_gif else _EVEN_SIDES}"]
-    with replacing(path) as file, tempfile.TemporaryDirectory() as folder, contextlib.ExitStack() as writing:
-        scratch = Path(folder, "video" + path.suffix)
-        writer: Any = None
-        shown: Any = None
-        numbers = itertools.count()
-
-        def add(frame: np.ndarray) -> None:
-            nonlocal writer, shown
-            if next(numbers) % stride:
-                return
-            frame = np.array(frame[..., :3], np.uint8, order="C")
-            if writer is None:
-                writer = imageio_ffmpeg.write_frames(str(scratch), frame.shape[1::-1], **settings)
-                writing.callback(writer.close)
-                writer.send(None)
-            elif is_gif:
-                red, green, blue = np.moveaxis(abs(frame.astype(np.int16) - shown) > _UNSEEN, -1, 0)
-                frame = np.where((red | green | blue)[..., None], frame, shown)
-            writer.send(shown := frame)
-
-        yield add
-        writing.close()
+    with replacing(path) as file, tempfile.TemporaryDirectory() as folder:
+        scratch = Path(folder, "video" + path.suffix.lower())
+        with contextlib.closing(_Encoder(scratch, fps, width)) as encoder:
+            yield encoder.add
         with open(scratch, "rb") as encoded:
             shutil.copyfileobj(encoded, file)
+
+
+class _Encoder:
+    """Feeds ffmpeg, which is started when the first frame tells the size."""
+
+    def __init__(self, path: Path, fps: float, width: int | None) -> None:
+        self._path = path
+        self._is_gif = path.suffix == ".gif"
+        self._stride = math.ceil(fps / _GIF_FPS) if self._is_gif else 1  # one frame in so many is written
+        self._fps = fps / self._stride
+        self._width = width
+        self._given = 0
+        self._ffmpeg: Generator[None, np.ndarray | None] | None = None
+
+    def add(self, frame: np.ndarray) -> None:
+        is_left_out = self._given % self._stride != 0
+        self._given += 1
+        if is_left_out:
+            return
+        frame = np.array(frame, np.uint8, order="C")
+        if self._ffmpeg is None:
+            self._ffmpeg = self._start(height=frame.shape[0], width=frame.shape[1])
+        elif frame.shape != self._shown.shape:
+            raise ValueError(f"a file's frames have one size, but {self._shown.shape} is followed by {frame.shape}")
+        elif self._is_gif:
+            red, green, blue = np.moveaxis(abs(frame.astype(np.int16) - self._shown) > _UNSEEN, -1, 0)
+            frame = np.where((red | green | blue)[..., None], frame, self._shown)
+        self._shown: np.ndarray = frame
+        self._ffmpeg.send(frame)
+
+    def close(self) -> None:
+        if self._ffmpeg is not None:
+            self._ffmpeg.close()
+
+    def _start(self, height: int, width: int) -> Generator[None, np.ndarray | None]:
+        import imageio_ffmpeg
+
+        filters = f"scale={self._width or 'iw'}:-1:flags=area,{_PALETTE if self._is_gif else _EVEN_SIDES}"
+        ffmpeg = imageio_ffmpeg.write_frames(
+            str(self._path),
+            (width, height),
+            fps=self._fps,
+            codec="gif" if self._is_gif else "libx264",
+            pix_fmt_out="pal8" if self._is_gif else "yuv420p",
+            quality=None,
+            macro_block_size=1,
+            ffmpeg_log_level="error",
+            output_params=["-vf", filters],
+        )
+        ffmpeg.send(None)
+        return ffmpeg

@@ -1,9 +1,8 @@
 """Turning `--learner-obs` and `--expert-obs` into the views that the wrappers take."""
 
-import functools
 import re
 import shlex
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -13,8 +12,9 @@ from gymnasium import spaces
 
 from imitation_envs.adapters.base import EnvAdapter
 from imitation_envs.adapters.kinds import adapt_env, kind_of
+from imitation_envs.adapters.views import ViewArgument
 from imitation_envs.cli import user_code
-from imitation_envs.cli.folders import remembered
+from imitation_envs.cli.folders import NORMALIZER, remembered, run_folder_of
 from imitation_envs.wrappers import DAggerWrapper, VectorDAggerWrapper
 
 _ENTRY = r"(-?\d+|(-?\d+)?:(-?\d+)?)"
@@ -28,24 +28,14 @@ class Views:
     learner: str | None = None
     expert: str | None = None
 
-    @classmethod
-    def for_policy(cls, policy: str, learner: str | None, expert: str | None, trust: bool) -> Views:
-        """With the view of the run that wrote `policy`, unless another is given."""
-        if learner is None and Path(policy).exists():
-            learner = remembered(Path(policy), "--learner-obs")
-            if learner and _is_function(learner) and not trust:
-                mend = f"add --learner-obs {shlex.quote(learner)}, or --trust"
-                raise ValueError(f"{policy} sees the env through a function, which is code to run: {mend}")
-        return cls(learner, expert)
-
     def described(self) -> dict[str, str]:
         """The options that were given."""
         both = {"--learner-obs": self.learner, "--expert-obs": self.expert}
         return {option: text for option, text in both.items() if text is not None}
 
-    def keywords(self, env: gym.Env) -> dict[str, Any]:
+    def keywords(self, env: gym.Env) -> dict[str, ViewArgument]:
         """The wrappers' `learner_obs` and `expert_obs`, as far as they were given."""
-        space = getattr(env, "single_observation_space", env.observation_space)
+        space = adapt_env(env).raw_space
         return {
             option.removeprefix("--").replace("-", "_"): _view(option, text, space)
             for option, text in self.described().items()
@@ -61,40 +51,53 @@ class Views:
         return wrapper(env, expert, **self.keywords(env), **keywords)
 
 
+def adapt_for_policy(env: gym.Env, policy: str, views: Views, trust: bool) -> EnvAdapter:
+    """The env as a policy saw it in its run: through the same view, unless one is given, and normalised alike."""
+    folder = run_folder_of(Path(policy))
+    view = remembered(Path(policy), "--learner-obs")
+    if views.learner is None and view is not None:
+        if _is_function(view) and not trust:
+            mend = f"add --learner-obs {shlex.quote(view)}, or --trust"
+            raise ValueError(f"{policy} sees the env through a function, which is code to run: {mend}")
+        views = replace(views, learner=view)
+    adapter = views.adapt(env)
+    if folder and (folder / NORMALIZER).is_file():
+        with np.load(folder / NORMALIZER, allow_pickle=False) as statistics:
+            adapter.load_normalizer_state(dict(statistics))
+    return adapter
+
+
 def _is_function(text: str) -> bool:
     return user_code.is_named(text) and not _ENTRIES.fullmatch(text)
 
 
-def _view(option: str, text: str, space: gym.Space) -> Any:
-    """A key, a list of keys, or a function of one observation."""
+def _view(option: str, text: str, space: gym.Space) -> ViewArgument:
     if isinstance(space, spaces.Dict) and text in space.spaces:
         return text
     if _is_function(text):
         return user_code.find(text)
+    is_list = text.startswith("[") or "," in text or ":" in text
+    words = [word.strip() for word in text.strip("[]").split(",") if word.strip()]
     if isinstance(space, spaces.Dict):
-        keys = [key.strip() for key in text.strip("[]").split(",") if key.strip()]
-        return keys if "," in text or text.startswith("[") else text
-    entries = text.strip("[]").replace(" ", "")
-    if not (_ENTRIES.fullmatch(entries) and space.shape):
+        return words if is_list else text
+    if not _ENTRIES.fullmatch(",".join(words)) or not isinstance(space, spaces.Box | spaces.Tuple):
         raise ValueError(
             f"{option} must be entries, as 0,2 or 0:5, or module:function, not {text!r}: the env's observations "
             f"are in {space}, which has no keys"
         )
-    return functools.partial(take_entries, index=_index(option, entries, space.shape[-1]))
+    size = len(space) if isinstance(space, spaces.Tuple) else space.shape[0]
+    entries = [entry for word in words for entry in _entries(option, word, size)]
+    return entries if is_list else entries[0]
 
 
-def _index(option: str, entries: str, size: int) -> tuple[int, ...]:
-    """The positions that `0,2,5:8` names."""
-    index: list[int] = []
-    for entry in entries.split(","):
-        bounds = [int(bound) if bound else None for bound in entry.split(":")]
-        chosen = range(size)[slice(*bounds)] if ":" in entry else [int(entry)]
-        if not chosen or not -size <= chosen[0] < size:
-            raise ValueError(f"{option} names {entry}, but the observation's entries are 0 to {size - 1}")
-        index += chosen
-    return tuple(index)
-
-
-def take_entries(observation: np.ndarray, index: tuple[int, ...]) -> np.ndarray:
-    """Some entries of an observation, along its last axis."""
-    return observation[..., list(index)]
+def _entries(option: str, word: str, size: int) -> range:
+    """The positions that `2`, `-1` or `5:8` names."""
+    bounds = [int(bound) if bound else None for bound in word.split(":")]
+    if any(bound is not None and abs(bound) > size for bound in bounds):
+        bounds = [0, 0]
+    elif len(bounds) == 1:
+        bounds.append(int(word) + 1 or None)
+    entries = range(size)[slice(*bounds)]
+    if not entries:
+        raise ValueError(f"{option} names {word}, but the observation's entries are 0 to {size - 1}")
+    return entries
