@@ -1,5 +1,7 @@
 """`imitation-envs compare`."""
 
+import functools
+from dataclasses import asdict
 from typing import Annotated
 
 import gymnasium as gym

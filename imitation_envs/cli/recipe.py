@@ -41,7 +41,7 @@ def algorithm_named(name: str) -> Callable[..., Run]:
 
 def options_of(name: str) -> dict[str, Any]:
     """The keywords that are an algorithm's own, with their defaults."""
-    from imitation_envs.training.config import Options
+    from imitation_envs.wrappers.options import Options
 
     shared = {"learner", *Options.__annotations__}
     return {key: default for key, default in defaults_of(algorithm_named(name)).items() if key not in shared}

@@ -13,7 +13,7 @@ from typer import Option
 from imitation_envs.adapters.kinds import adapt_env
 from imitation_envs.adapters.layers import is_single
 from imitation_envs.cli import demonstrations as recordings
-from imitation_envs.cli import options
+from imitation_envs.cli import options, sb3_files
 from imitation_envs.cli.actors import ORACLE, ActorChoice, has_oracle
 from imitation_envs.cli.environments import EnvChoice
 from imitation_envs.cli.evaluate import add_policy

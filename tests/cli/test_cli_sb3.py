@@ -71,3 +71,29 @@ def test_the_file_of_every_algorithm_acts_as_its_model(run, algorithm, policy, e
         total += reward
     result = run(f"evaluate {env_id} max_episode_steps=8 --policy model.zip --trust --episodes 1")
     assert result["returns"] == pytest.approx([total])
+
+
+@pytest.mark.parametrize(
+    ("env", "learner"),
+    [
+        ("CartPole-v1 --expert mine:balance", "RecurrentPPO"),
+        ("CartPole-v1 --expert mine:balance", "maskable_ppo --learner-obs 2:4"),
+        ("CartPole-v1 --expert mine:balance", "qrdqn --history 2"),
+        ("kart max_episode_steps=20", "tqc"),
+    ],
+)
+def test_sb3_contribs_models_are_learners(run, env, learner):
+    result = run(f"train {env} --learner {learner} --rounds 1 --steps-per-round 20 --eval-episodes 0 --test-episodes 0")
+    dataset, policy = labels_of(result), load_policy(result["policy"])
+    chosen = np.array([policy(obs) for obs in dataset.observations])
+    assert np.mean(abs(chosen - dataset.expert_actions) < 0.2) >= 0.8
+
+
+def test_a_teachers_probabilities_are_stored_for_distillation(run):
+    from stable_baselines3 import PPO
+
+    model = PPO("MlpPolicy", "CartPole-v1", seed=0)
+    model.save("teacher.zip")
+    dataset = labels_of(run(f"train CartPole-v1 --expert teacher.zip --trust --distil --learner linear {SMALL}"))
+    chances = model.policy.get_distribution(model.policy.obs_to_tensor(dataset.observations)[0]).distribution.probs
+    assert dataset.probabilities == pytest.approx(chances.detach().numpy(), abs=1e-6)

@@ -1,13 +1,7 @@
 """A person as the expert: in a real window on an X server that the tests start, with real key events."""
 
-import ctypes
-import ctypes.util
-import itertools
 import json
 import os
-import shutil
-import subprocess
-import time
 
 import gymnasium as gym
 import numpy as np
@@ -24,93 +18,7 @@ from imitation_envs.experts.keymaps import default_keymap, from_table
 from imitation_envs.wrappers import DAggerWrapper, Intervention, VectorDAggerWrapper
 
 KART = "imitation_envs/KartRacing-v0"
-
-
-@pytest.fixture(scope="module")
-def display():
-    if missing := [name for name in ("Xvfb", "xdotool") if not shutil.which(name)]:
-        pytest.skip(f"real key events need {' and '.join(missing)} (on Debian: apt install xvfb xdotool)")
-    command = ["Xvfb", "-displayfd", "1", "-nolisten", "tcp", "-noreset", "-screen", "0", "800x600x24"]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server:
-        try:
-            yield f":{int(server.stdout.readline())}"
-        finally:
-            server.terminate()
-
-
-class Person:
-    """Acts through the X server, and waits until the event has reached the window."""
-
-    def __init__(self):
-        self.held = set()
-
-    def do(self, words):
-        """Such as "+Left" (press), "-Left" (let go), "a" (tap) and "close", with spaces between."""
-        for word in words.split():
-            if word == "close":
-                _ask_to_close(pygame.display.get_wm_info()["window"])
-                _await(lambda: pygame.event.peek(pygame.QUIT))
-            else:
-                for down in {"+": [True], "-": [False]}.get(word[0], [True, False]):
-                    self._move(word.lstrip("+-"), down)
-
-    def _move(self, key, down):
-        (self.held.add if down else self.held.discard)(key)
-        target, code = pygame.display.get_wm_info()["window"], pygame.key.key_code(key.replace("Shift_L", "left shift"))
-        subprocess.run(["xdotool", "windowfocus", str(target), "keydown" if down else "keyup", key], check=True)
-        _await(lambda: pygame.key.get_pressed()[code] == down)
-
-
-def _await(has_arrived):
-    for _ in range(3000):
-        pygame.event.pump()
-        if has_arrived():
-            return
-        time.sleep(0.01)
-    pytest.fail("the event never reached the window")
-
-
-def _ask_to_close(target):
-    """Send what a window manager sends when the close button is clicked."""
-    x11, long, pointer = ctypes.CDLL(ctypes.util.find_library("X11")), ctypes.c_long, ctypes.c_void_p
-    x11.XOpenDisplay.restype = pointer
-    connection = pointer(x11.XOpenDisplay(None))
-    protocols, delete = (x11.XInternAtom(connection, name, 0) for name in (b"WM_PROTOCOLS", b"WM_DELETE_WINDOW"))
-    client_message = (long * 24)(33, 0, 1, 0, target, protocols, 32, delete)
-    x11.XSendEvent(connection, long(target), 0, long(0), client_message)
-    x11.XCloseDisplay(connection)
-
-
-@pytest.fixture
-def person(display, monkeypatch, tmp_path):
-    window.close()
-    monkeypatch.setenv("DISPLAY", display)
-    monkeypatch.setenv("SDL_VIDEODRIVER", "x11")
-    monkeypatch.setenv("SDL_FRAMEBUFFER_ACCELERATION", "0")  # software OpenGL is slow to start
-    monkeypatch.chdir(tmp_path)
-    yield (someone := Person())
-    window.close()
-    for key in someone.held:
-        subprocess.run(["xdotool", "keyup", key], check=True)
-
-
-@pytest.fixture
-def script(person, monkeypatch):
-    """`script({3: "+Left"})` has the person do that once frame 3 is shown. Frame 0 is that of the first reset."""
-    show = window.show
-
-    def start(moves):
-        frames = itertools.count()
-
-        def show_and_act(surface, fps):
-            show(surface, fps)
-            frame = next(frames)
-            assert frame < 500, "the window should have been closed"
-            person.do(moves.get(frame, ""))
-
-        monkeypatch.setattr(window, "show", show_and_act)
-
-    return start
+pytest_plugins = ["screen"]
 
 
 def play(capfd, *arguments):
@@ -235,12 +143,6 @@ def test_closing_before_the_first_step_leaves_nothing(script, capfd):
     script({0: "close"})
     assert play(capfd, "kart")[0]["folder"] is None
     assert os.listdir("runs") == []
-
-
-def test_watch_ends_when_its_window_is_closed(script, capfd):
-    script({2: "close"})
-    assert main(["watch", "tightrope", "--fps", "1000"]) == 0
-    assert capfd.readouterr() == ("", "")
 
 
 def test_the_longest_combination_wins_and_then_the_latest():
