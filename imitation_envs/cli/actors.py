@@ -10,6 +10,7 @@ import gymnasium as gym
 
 import imitation_envs
 from imitation_envs import experts
+from imitation_envs.adapters.kinds import adapt_env
 from imitation_envs.adapters.metadata import read_metadata
 from imitation_envs.cli import sb3_files, user_code
 from imitation_envs.cli.folders import POLICY, remembered
@@ -49,7 +50,7 @@ class ActorChoice:
         return described | ({"--distil": True} if self.distil else {})
 
     def load(self, env: gym.Env | None) -> AnyExpert:
-        """It, in a form that the wrappers and `evaluate` take. Only an oracle needs the env."""
+        """It, in a form that the wrappers and `evaluate` take. An oracle needs the env."""
         actor = self._find(env)
         calls = {"concurrency": self.concurrency, "retries": self.retries}
         calls = {name: count for name, count in calls.items() if count is not None}
@@ -70,7 +71,7 @@ class ActorChoice:
         if is_sb3:
             if not self.trust:
                 raise ValueError(f"{source} is an SB3 file, a pickle that runs code as it loads: add --trust if you do")
-            return sb3_files.load_model(Path(source), self.vec_normalize)
+            return sb3_files.load_model(Path(source), self.vec_normalize, env and adapt_env(env).raw_space)
         if user_code.is_named(source):
             found = user_code.find(source)
             return found() if isinstance(found, type) else found

@@ -10,7 +10,9 @@ from typing import Any
 
 import numpy as np
 
+from imitation_envs.adapters.base import EnvAdapter
 from imitation_envs.cli.folders import CHECKPOINT
+from imitation_envs.cli.values import settings_of
 from imitation_envs.data.dataset import Dataset
 from imitation_envs.data.examples import Examples
 from imitation_envs.spaces.nested import split
@@ -22,9 +24,6 @@ _BLOCK = 1024  # labels that are read at a time
 def load_dataset(source: str, **keywords: Any) -> Dataset:
     """A run's folder, anything that `Dataset.load` reads, or the id of a local Minari dataset."""
     path = Path(source, CHECKPOINT) if Path(source, CHECKPOINT).is_dir() else Path(source)
-    if path.suffix == ".npz" and path.is_file():
-        with np.load(path, allow_pickle=False) as arrays:
-            return Dataset.from_arrays(arrays["observations"], arrays["actions"])
     if path.exists():
         return Dataset.load(path, **keywords)
     if not _MINARI_ID.fullmatch(source):
@@ -32,15 +31,19 @@ def load_dataset(source: str, **keywords: Any) -> Dataset:
     return Dataset.from_minari(source)
 
 
-def load_all(sources: Sequence[str], keywords: dict[str, Any], env: Any) -> Dataset | None:
-    """The sources as one dataset in the spaces of `env`; None if there are none."""
+def load_all(sources: Sequence[str] | None, read: Sequence[str] | None, adapter: EnvAdapter) -> Dataset | None:
+    """`--demonstrations`, read as `--read` says, as one dataset in the env's spaces. None if there are none."""
+    keywords = settings_of(read)
+    for key, value in keywords.items():
+        if isinstance(value, str) and "," in value[1:]:  # names of columns, which need not be Python's kind of name
+            keywords[key] = [name.strip() for name in value.strip("[]").split(",")]
     datasets = []
-    for source in sources:
+    for source in sources or ():
         dataset = load_dataset(source, **keywords)
         if not len(dataset):
             raise ValueError(f"{source} holds no labels")
         try:
-            dataset.adopt_spaces(env)
+            dataset.adopt_spaces(adapter)
         except ValueError as error:
             raise ValueError(f"{source}: {error}") from error
         datasets.append(dataset)

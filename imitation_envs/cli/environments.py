@@ -29,6 +29,14 @@ def _full_id(name: str) -> str:
     return name if name in gym.registry else ours.get(name.lower(), name)
 
 
+class SpacesOnly(gym.Env):
+    """An env that cannot be played, for whoever needs one only to read its spaces."""
+
+    def __init__(self, observation_space: gym.Space, action_space: gym.Space) -> None:
+        self.observation_space = observation_space
+        self.action_space = action_space
+
+
 @dataclass
 class EnvChoice:
     """An env as the user named it, which can be made any number of times."""

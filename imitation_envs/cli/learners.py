@@ -13,7 +13,7 @@ from gymnasium import spaces
 from imitation_envs import learning
 from imitation_envs.adapters.layers import is_single
 from imitation_envs.cli import user_code
-from imitation_envs.cli.environments import EnvChoice
+from imitation_envs.cli.environments import EnvChoice, SpacesOnly
 from imitation_envs.cli.values import one_of
 from imitation_envs.cli.views import Views
 from imitation_envs.common.lazy import require
@@ -106,10 +106,7 @@ class LearnerChoice:
         space = adapter.observation_space
         if self.history:
             space = Stacker(space, self.history, choose_axes(space, self.history, None), changes=False).space
-        spaces_only: gym.Env = gym.Env()
-        spaces_only.observation_space = space
-        spaces_only.action_space = adapter.action_space
-        return spaces_only
+        return SpacesOnly(space, adapter.action_space)
 
 
 def _needs_an_argument(maker: Any) -> bool:

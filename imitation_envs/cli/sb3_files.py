@@ -9,12 +9,14 @@ from typing import TYPE_CHECKING, Any, TypeIs
 import gymnasium as gym
 
 from imitation_envs.adapters.sb3_internals import attach_vec_normalize
+from imitation_envs.cli.environments import SpacesOnly
 from imitation_envs.common.lazy import require
 from imitation_envs.learning.policy import Policy
+from imitation_envs.spaces.nested import leaves
 
 if TYPE_CHECKING:
     from stable_baselines3.common.base_class import BaseAlgorithm
-    from stable_baselines3.common.vec_env import VecNormalize
+    from stable_baselines3.common.vec_env import VecEnv, VecNormalize
 
 # What only training needs. Left out, it takes no memory, needs no env, and cannot fail to load on another Python.
 _FOR_TRAINING: dict[str, Any] = {
@@ -50,8 +52,8 @@ def policy_of(model: BaseAlgorithm, observation_space: gym.Space, action_space: 
     return SB3Learner(model).snapshot(observation_space, action_space)
 
 
-def load_model(path: Path, statistics: Path | None) -> BaseAlgorithm:
-    """The model, with the `VecNormalize` statistics that it was trained under, if a file of them is given."""
+def load_model(path: Path, statistics: Path | None, env_space: gym.Space | None) -> BaseAlgorithm:
+    """The model, with what its file does not hold: any `VecNormalize` statistics, and any stack of the env's frames."""
     require("stable_baselines3", "sb3")
     from stable_baselines3.common.save_util import load_from_zip_file
 
@@ -62,6 +64,8 @@ def load_model(path: Path, statistics: Path | None) -> BaseAlgorithm:
     model = _algorithm_for(attributes["policy_class"]).load(path, device="cpu", custom_objects=_FOR_TRAINING)
     if statistics:
         attach_vec_normalize(model, _load_statistics(statistics))
+    if env_space is not None:
+        model.env = _frame_stack(model, env_space)
     return model
 
 
@@ -79,7 +83,7 @@ def _algorithm_for(policy_class: type) -> type[BaseAlgorithm]:
 
 
 def _load_statistics(path: Path) -> VecNormalize:
-    from stable_baselines3.common.vec_env import DummyVecEnv, VecNormalize
+    from stable_baselines3.common.vec_env import VecNormalize
 
     try:
         statistics = pickle.loads(path.read_bytes())
@@ -87,8 +91,31 @@ def _load_statistics(path: Path) -> VecNormalize:
         raise ValueError(f"{path} is not a file that VecNormalize.save wrote: {error}") from error
     if not isinstance(statistics, VecNormalize):
         raise ValueError(f"{path} holds a {type(statistics).__name__}, and not the statistics of a VecNormalize")
-    spaces_only: gym.Env = gym.Env()  # a VecNormalize works only round an env, but this one is never stepped
-    spaces_only.observation_space = statistics.observation_space
-    spaces_only.action_space = statistics.action_space
-    statistics.set_venv(DummyVecEnv([lambda: spaces_only]))
+    statistics.set_venv(_vec_env_of(statistics.observation_space, statistics.action_space))
     return statistics
+
+
+def _frame_stack(model: BaseAlgorithm, env_space: gym.Space) -> VecEnv | None:
+    """The `VecFrameStack` that turns the env's observations into the model's, if there is one."""
+    from stable_baselines3.common.vec_env import VecFrameStack
+
+    spaces = leaves(env_space) + leaves(model.observation_space)
+    if type(env_space) is not type(model.observation_space) or not all(type(leaf) is gym.spaces.Box for leaf in spaces):
+        return None
+    frames, remainder = divmod(gym.spaces.flatdim(model.observation_space), gym.spaces.flatdim(env_space))
+    if frames < 2 or remainder:
+        return None
+    stack = VecFrameStack(_vec_env_of(env_space, model.action_space), frames)
+    return stack if _bounds(stack.observation_space) == _bounds(model.observation_space) else None
+
+
+def _bounds(space: gym.Space) -> list[float]:
+    """A space's upper bounds, in an order that does not depend on where an image has its channels."""
+    return sorted(bound for leaf in leaves(space) for bound in leaf.high.ravel().tolist())
+
+
+def _vec_env_of(observation_space: gym.Space, action_space: gym.Space) -> VecEnv:
+    """SB3's wrappers need an env to wrap, though this one is never stepped."""
+    from stable_baselines3.common.vec_env import DummyVecEnv
+
+    return DummyVecEnv([lambda: SpacesOnly(observation_space, action_space)])

@@ -30,7 +30,7 @@ from imitation_envs.cli.recipe import (
     algorithm_named,
     parse_options,
 )
-from imitation_envs.cli.values import one_of, settings_of
+from imitation_envs.cli.values import one_of
 from imitation_envs.cli.views import Views
 from imitation_envs.data.dataset import Dataset
 from imitation_envs.experts.base import AnyExpert
@@ -114,7 +114,7 @@ def train(
     with reporting(as_json) as result:
         choice = EnvChoice.parse(env_id, settings)
         with contextlib.closing(choice.make(num_envs if choice.makes_batches else 1)) as plain:
-            dataset = recordings.load_all(demonstrations or [], settings_of(read), views.adapt(plain))
+            dataset = recordings.load_all(demonstrations, read, views.adapt(plain))
             actor = None
             if demonstrations and not (expert or rounds or relabel or has_oracle(plain)):
                 tell("There is no expert to ask, so this fits the demonstrations alone")

@@ -97,3 +97,20 @@ def test_a_teachers_probabilities_are_stored_for_distillation(run):
     dataset = labels_of(run(f"train CartPole-v1 --expert teacher.zip --trust --distil --learner linear {SMALL}"))
     chances = model.policy.get_distribution(model.policy.obs_to_tensor(dataset.observations)[0]).distribution.probs
     assert dataset.probabilities == pytest.approx(chances.detach().numpy(), abs=1e-6)
+
+
+def test_a_file_that_was_trained_on_stacked_frames_gets_them(run):
+    from stable_baselines3 import PPO
+    from stable_baselines3.common.env_util import make_vec_env
+    from stable_baselines3.common.vec_env import VecFrameStack
+
+    env = VecFrameStack(make_vec_env("Pendulum-v1", seed=0), 3)
+    model = PPO("MlpPolicy", env, seed=0)
+    model.save("model.zip")
+    env.seed(0)
+    obs, total = env.reset(), 0.0
+    for _ in range(8):
+        obs, reward, *_ = env.step(model.predict(obs, deterministic=True)[0])
+        total += reward[0]
+    result = run("evaluate Pendulum-v1 max_episode_steps=8 --policy model.zip --trust --episodes 1")
+    assert result["returns"] == pytest.approx([total], rel=1e-6)

@@ -102,7 +102,8 @@ def test_export_writes_a_file_that_acts_as_the_policy(run, refusal):
 def test_compare_gives_each_algorithm_equal_labels_and_goes_on(run):
     command = f"compare {CART} --algorithms behavior-cloning,dart --rounds 2 --steps-per-round 30 --episodes 1"
     first = run(f"{command} --seeds 2 --workers 1")
-    assert [row[:2] for row in first["table"]["rows"]] == [
+    labels = [row[:2] for row in first["table"]["rows"]]
+    assert labels == [
         ["behavior_cloning", "60"],
         ["dart", "60"],
         ["the expert", ""],
