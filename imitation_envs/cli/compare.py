@@ -62,7 +62,7 @@ def compare(
         choice = EnvChoice.parse(env_id, settings)
         described = choice.described() | teacher.described() | student.described() | views.described()
         fixed = folders.as_settings(described | sizes | {"--num-envs": num_envs})
-        sources = [teacher.source, choice.id, student.name, *views.described().values()]
+        sources = [teacher.source, choice.id, student.name, *views.functions()]
         code = list(map(user_code.file_digest, sources))
         default = folders.default_path([choice.name, "compare", student.short_name], fixed, code)
         folder = out or default

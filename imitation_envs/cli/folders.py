@@ -15,6 +15,7 @@ from typing import Any
 from imitation_envs.cli.output import as_json_text, tell
 from imitation_envs.data.dataset import Dataset
 from imitation_envs.storage.atomic import held, replacing
+from imitation_envs.training.checkpoint.identity import DifferentRun
 
 RUNS = Path("runs")
 CHECKPOINT = "checkpoint"
@@ -28,10 +29,6 @@ _VERSION = 2  # of the record. Release 0.1 wrote none
 
 type Settings = dict[str, str]
 """The arguments that may not change within a run: the `repr` of each, under the name that it is typed by."""
-
-
-class DifferentRun(ValueError):
-    pass
 
 
 def as_settings(values: dict[str, Any]) -> Settings:

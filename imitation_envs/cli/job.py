@@ -6,16 +6,14 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 import gymnasium as gym
-from gymnasium import spaces
 
-from imitation_envs.cli import demonstrations, folders, user_code
+from imitation_envs.cli import folders, released, user_code
 from imitation_envs.cli.actors import ActorChoice
 from imitation_envs.cli.environments import EnvChoice
 from imitation_envs.cli.folders import RunFolder, Settings
-from imitation_envs.cli.learners import DEFAULT, WIDE, LearnerChoice
-from imitation_envs.cli.recipe import EVEN_STEPS, Recipe
+from imitation_envs.cli.learners import DEFAULT, LearnerChoice
+from imitation_envs.cli.recipe import Recipe
 from imitation_envs.cli.views import Views
-from imitation_envs.spaces.nested import is_image, leaves
 
 
 @dataclass(frozen=True)
@@ -46,12 +44,11 @@ class Job:
 
     def default_paths(self, settings: Settings) -> tuple[Path, Path]:
         """The run's folder, and the one that it takes if that holds a longer run. Edited code gets other ones."""
-        code = [user_code.file_digest(source) for source in (self.expert.source, self.env.id)]
-        code += filter(None, map(user_code.file_digest, [self.learner.name, *self.views.described().values()]))
-        limits = self.recipe.most_rounds, self.recipe.max_labels
-        return folders.default_path(self.words, settings, code), folders.default_path(
-            self.words, settings, code, *limits
-        )
+        sources = [self.expert.source, self.env.id]
+        sources += filter(user_code.is_named, [self.learner.name, *self.views.functions()])
+        code = list(map(user_code.file_digest, sources))
+        usual = folders.default_path(self.words, settings, code)
+        return usual, folders.default_path(self.words, settings, code, self.recipe.most_rounds, self.recipe.max_labels)
 
     def is_within(self, folder: RunFolder) -> bool:
         """Whether the run in a folder has gone no further than this job would."""
@@ -63,8 +60,12 @@ def places_for(job: Job, env: gym.Env, out: Path | None) -> Iterator[tuple[Job, 
 
     Only a checkpoint can tell that an expert's data have changed under the same name. Such runs are numbered.
     """
-    if released := released_run(job, env, out):
-        yield released
+    tried = []
+    old = _as_released(job, env)
+    for folder in released.find_folders(old.words, old.settings(), out, old.default_paths):
+        if old.is_within(folder):
+            tried.append(folder.path)
+            yield old, folder
     settings = job.settings()
     if out:
         folder = RunFolder(out, settings)
@@ -77,7 +78,7 @@ def places_for(job: Job, env: gym.Env, out: Path | None) -> Iterator[tuple[Job, 
         first = if_shorter
     *used, unused = _numbered(first)
     for path in [*reversed(used), unused]:
-        if not released or path != released[1].path:
+        if path not in tried:
             yield job, RunFolder(path, settings)
 
 
@@ -90,40 +91,8 @@ def _numbered(first: Path) -> Iterator[Path]:
             return
 
 
-def released_run(job: Job, env: gym.Env, out: Path | None) -> tuple[Job, RunFolder] | None:
-    """The run that the same command began under release 0.1, which goes on with that release's defaults."""
-    space = env.observation_space
-    if job.learner.name == DEFAULT:
-        is_wide = any(map(is_image, leaves(space))) or spaces.flatdim(space) >= WIDE
-        job = replace(job, learner=replace(job.learner, name="linear" if is_wide else "mlp"))
-    job = replace(job, recipe=replace(job.recipe, steps_per_round=job.recipe.steps_per_round or EVEN_STEPS))
-    for path in [out] if out else sorted(folders.RUNS.glob(f"{folders.stem_of(job.words)}-*")):
-        stored = released_settings(path, job.settings(), job.recordings)
-        if stored and (out or path in job.default_paths(stored)):
-            folder = RunFolder(path, stored)
-            if job.is_within(folder):
-                return job, folder
-    return None
-
-
-def released_settings(path: Path, settings: Settings, recordings: str | None) -> Settings | None:
-    """The settings in a folder of release 0.1's, if they are these.
-
-    Its digest of the demonstrations depended on how they were stored, so they are compared with its first labels.
-    """
-    try:
-        record = folders.read_record(path)
-        if not record or "version" in record:
-            return None
-        stored = record["settings"]
-        if stored | {"--demonstrations": ""} != settings | {"--demonstrations": ""}:
-            return None
-        if recordings is None:
-            return stored if stored == settings else None
-        count = recordings.split()[0]
-        if not stored["--demonstrations"].startswith(f"'{count} labels"):
-            return None
-        first_labels = demonstrations.describe(demonstrations.load_dataset(str(path)), int(count.replace(",", "")))
-        return stored if first_labels == recordings else None
-    except ValueError:  # it is damaged, which is told if it is the folder that the command needs
-        return None
+def _as_released(job: Job, env: gym.Env) -> Job:
+    """The job as release 0.1 read the same command. A run that it began goes on with its defaults."""
+    name = released.default_learner(env.observation_space) if job.learner.name == DEFAULT else job.learner.name
+    steps = job.recipe.steps_per_round or released.STEPS_PER_ROUND
+    return replace(job, learner=replace(job.learner, name=name), recipe=replace(job.recipe, steps_per_round=steps))

@@ -1,94 +1,42 @@
 """`imitation-envs play`: a person plays, or corrects a learner, and every label is kept."""
 
 import contextlib
-import math
 import shlex
 import sys
-from collections.abc import Callable
-from typing import Annotated, Any
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
 from imitation_envs.cli import demonstrations as recordings
-from imitation_envs.cli import options
+from imitation_envs.cli import options, released
 from imitation_envs.cli.environments import EnvChoice
 from imitation_envs.cli.evaluate import add_policy
-from imitation_envs.cli.filming import Filmed
-from imitation_envs.cli.folders import POLICY, RunFolder, as_settings, default_path
+from imitation_envs.cli.folders import POLICY, RunFolder, Settings, as_settings, default_path
 from imitation_envs.cli.learners import LearnerChoice
 from imitation_envs.cli.output import reporting
 from imitation_envs.cli.values import settings_of
 from imitation_envs.cli.views import Views
+from imitation_envs.data.examples import Examples
 from imitation_envs.experts import KeyboardExpert
 from imitation_envs.learning.learner import Learner
+from imitation_envs.learning.policy import Policy
+from imitation_envs.training.config import configure
 from imitation_envs.training.trainer import Trainer
 from imitation_envs.wrappers import DAggerWrapper, Intervention
-from imitation_envs.wrappers.hooks import StepHook
 
-_IDLE = 2  # seconds
-_NOTHING = "Nothing was played, so nothing is saved"
+if TYPE_CHECKING:
+    from imitation_envs.cli.stage import _Stage
 
-
-class _Stage(Filmed):
-    """The env in the window, with the keys under it."""
-
-    render_mode = "human"
-
-    def __init__(self, env: Any, person: KeyboardExpert) -> None:
-        from imitation_envs.envs import window
-
-        self.window, self.keymap = window, person.keymap(env)
-        super().__init__(env, lambda frame: window.show(window.from_array(frame), 0), math.inf, self.keymap.screen_fps)
-        self.has_learner = self.has_begun = False
-
-    def say(self, words: str) -> None:
-        self.window.invite(self.keymap.help, words, self.keymap.screen_fps)
-
-    def reset(self, **keywords: Any) -> Any:
-        is_first, self.has_begun = not self.has_begun, True
-        if is_first:
-            self.say(f"{'You play' if self.keymap.typed else 'Press a key to start'}    Esc: stop")
-        result = super().reset(**keywords)
-        if is_first and not self.keymap.typed:
-            self.window.wait_for_key()
-        return result
-
-    def annotate_step(self, action: Any) -> None:
-        if self._annotate and not self.has_learner:
-            self._annotate(None, None, False)
+_ALGORITHM = "_play_round"  # stored checkpoints know a run by this name, and by those of `_Stage` and `_Recording`
 
 
 class _Recording(Learner):
     """Stands where the learner would, while a person plays alone."""
 
-    def fit(self, examples: Any, seed: int) -> Any:
-        return None
-
-
-class _SaveWhenIdle(StepHook):
-    """The loop saves between steps, but a game that waits for a key may see no next step for hours."""
-
-    def __init__(self, stage: _Stage, save: Callable[[], None]) -> None:
-        super().__init__()
-        self._stage, self._save = stage, save
-
-    def before(self, step: Any, labeller: Any) -> None:
-        window, keymap = self._stage.window, self._stage.keymap
-        waits = keymap.typed or (keymap.choose([]) is None and not window.is_held(keymap.keys))
-        if waits and not self._stage.has_learner and not window.wait_for_key(_IDLE):
-            self._save()
-
-
-def _play_round(loop: Trainer) -> Any:
-    """The person plays alone until there is a policy, and from then on takes over at will."""
-    stage = loop.adapter.env
-    stage.has_learner = loop.labeller.expert_adapter.may_abstain = loop.policy is not None
-    loop.collect(loop.policy, 0 if loop.policy else 1, _SaveWhenIdle(stage, loop.save))
-    if isinstance(loop.learner, _Recording):
-        return None
-    if len(loop.dataset) > loop.fitted:
-        stage.say(f"Learning from {len(loop.dataset):,} labels")
-    return loop.fit()
+    def fit(self, examples: Examples, seed: int) -> Policy:
+        """It is never called."""
+        raise TypeError("a recording has no learner")
 
 
 def play(
@@ -97,7 +45,10 @@ def play(
     learner: Annotated[
         str | None, Option(metavar="NAME", help="Teach one of those that `list` names, taking over when it errs.")
     ] = None,
+    history: options.History = None,
+    learner_obs: options.LearnerObs = None,
     demonstrations: options.Demonstrations = None,
+    read: options.Read = None,
     steps_per_round: Annotated[int, Option(min=1, help="The learner is fitted again after this many.")] = 300,
     keys: options.Keys = None,
     fps: options.Fps = None,
@@ -110,36 +61,79 @@ def play(
 
     Esc stops. The same command adds to the same labels.
     """
+    from imitation_envs.cli.stage import _Stage
     from imitation_envs.envs import window
 
-    choice = EnvChoice.parse(env_id, settings)
+    student = LearnerChoice.parse(learner, history) if learner or history else None
+    views = Views(learner_obs)
     person = KeyboardExpert(settings_of(keys) or None, fps=fps)
-    with reporting(as_json) as result, choice.make_visible() as shown, contextlib.ExitStack() as stack:
+    with reporting(as_json) as result, contextlib.ExitStack() as stack:
+        choice = EnvChoice.parse(env_id, settings)
+        shown = stack.enter_context(choice.make_visible())
         stack.callback(window.close)
-        dataset = recordings.load_all(demonstrations or [], {}, shown)
-        model = LearnerChoice.parse(learner, None).build(choice, Views(), shown, seed) if learner else _Recording()
+        dataset = recordings.load_all(demonstrations, read, views.adapt(shown))
+        model = student.build(choice, views, shown, seed) if student else _Recording()
         stage = _Stage(shown, person)
-        env = DAggerWrapper(stage, person, query=Intervention(), dataset=dataset)
-        fixed = choice.described() | {"--expert": "keyboard", "--learner": learner}
-        fixed["--demonstrations"] = recordings.describe(dataset)
-        fixed |= {"--steps-per-round": steps_per_round, "--seed": seed}
-        words = [choice.name, "play", *filter(None, [learner])]
-        folder = RunFolder(out or default_path(words, as_settings(fixed)), as_settings(fixed))
-        how: Any = {"rounds": sys.maxsize, "steps_per_round": steps_per_round, "seed": seed, "eval_episodes": 0}
-        loop = Trainer(env, model, how | {"checkpoint": folder.checkpoint, "progress": False})
+        env = DAggerWrapper(stage, person, query=Intervention(), dataset=dataset, **views.keywords(shown))
+
+        described = choice.described() | views.described() | (student.described() if student else {"--learner": None})
+        described |= {"--expert": "keyboard", "--demonstrations": recordings.describe(dataset)}
+        described |= {"--steps-per-round": steps_per_round, "--seed": seed}
+        words = [choice.name, "play", student.short_name] if student else [choice.name, "play"]
+        folder = _folder(words, as_settings(described), out)
+        config = configure(
+            _ALGORITHM,
+            {
+                "rounds": sys.maxsize,
+                "steps_per_round": steps_per_round,
+                "seed": seed,
+                "eval_episodes": 0,
+                "checkpoint": folder.checkpoint,
+                "progress": False,
+            },
+        )
+        trainer = Trainer(env, model, config)
         with folder.opened(env.dataset):
+            folder.write(typed=views.described() | {"--learner": learner})
             try:
-                loop.run(_play_round, aggregates=bool(learner))
+                _play_rounds(trainer, stage)
             except KeyboardInterrupt:  # which is how playing ends
                 if not stage.has_begun:
                     raise
             window.close()
-            if learner and (policy := loop.fit()):
+            policy = trainer.fit() if student else None
+            if policy:
                 policy.save(folder.path / POLICY)
-                add_policy(result, "The policy", policy, folder.path, choice, Views(), test_episodes, seed)
+                test_env = stack.enter_context(choice.make())
+                add_policy(result, "The policy", policy, folder.path, choice, test_env, views, test_episodes, seed)
             else:
                 command = ["imitation-envs", "train", *choice.typed, "--demonstrations", str(folder.path)]
+                command += ["--learner-obs", learner_obs] if learner_obs else []
                 result.lines = [f"Clone them: {shlex.join(command)} --rounds 0"]
-        saved = folder.checkpoint.exists()
-        result.data |= {"env": choice.id, "folder": folder.path if saved else None, "labels": len(env.dataset)}
-        result.lines = [f"{len(env.dataset):,} labels are in {folder.path}", *result.lines] if saved else [_NOTHING]
+        is_saved = folder.checkpoint.exists()
+        result.data |= {"env": choice.id, "folder": folder.path if is_saved else None, "labels": len(env.dataset)}
+        if is_saved:
+            result.lines.insert(0, f"{len(env.dataset):,} labels are in {folder.path}")
+        else:
+            result.lines = ["Nothing was played, so nothing is saved"]
+
+
+def _folder(words: list[str], settings: Settings, out: Path | None) -> RunFolder:
+    begun_earlier = released.find_folders(words, settings, out, lambda stored: [default_path(words, stored)])
+    return next(begun_earlier, None) or RunFolder(out or default_path(words, settings), settings)
+
+
+def _play_rounds(trainer: Trainer, stage: _Stage) -> None:
+    """The person plays alone until there is a policy, and from then on takes over at will."""
+    from imitation_envs.cli.stage import SaveWhenIdle
+
+    has_learner = not isinstance(trainer.learner, _Recording)
+    with trainer:
+        if has_learner:
+            trainer.fit_recordings()
+        for _ in trainer.rounds():
+            stage.learner_plays = trainer.labeller.expert_adapter.may_abstain = trainer.policy is not None
+            trainer.collect(trainer.policy, 0 if trainer.policy else 1, SaveWhenIdle(stage, trainer.save))
+            if has_learner and len(trainer.dataset) > trainer.progress.fitted:
+                stage.say(f"Learning from {len(trainer.dataset):,} labels")
+                trainer.policy = trainer.fit()

@@ -6,6 +6,9 @@ from typing import TYPE_CHECKING, Any
 
 from imitation_envs import wrappers
 from imitation_envs.cli.values import defaults_of, one_of, settings_of, value_of
+from imitation_envs.training.config import STEPS_PER_ROUND
+from imitation_envs.training.sizes import LABELS, ROUNDS
+from imitation_envs.wrappers.options import Options
 
 if TYPE_CHECKING:
     from imitation_envs.learning.run import Run
@@ -26,10 +29,7 @@ ALGORITHMS = (
 COMPOSITE = ("smile", "searn", "forward_training")  # their result is no single model
 SCHEDULES = "a number from 0 to 1, first_round, exponential:P or linear:ROUNDS"
 QUERY_RULES = "uncertainty:RATE, novelty:RATE or intervention"
-EVEN_ROUNDS = 10  # what `learn` takes for the one size that is not named
-EVEN_STEPS = 1000
 _PLAN_THEIR_ROUNDS = ("forward_training", "backplay")  # what these do in a round depends on how many there are
-_DEFAULT_LABELS = 10_000  # of a run with no size and no budget named
 
 
 def algorithm_named(name: str) -> Callable[..., Run]:
@@ -41,8 +41,6 @@ def algorithm_named(name: str) -> Callable[..., Run]:
 
 def options_of(name: str) -> dict[str, Any]:
     """The keywords that are an algorithm's own, with their defaults."""
-    from imitation_envs.wrappers.options import Options
-
     shared = {"learner", *Options.__annotations__}
     return {key: default for key, default in defaults_of(algorithm_named(name)).items() if key not in shared}
 
@@ -89,13 +87,13 @@ class Recipe:
     def most_rounds(self) -> int | None:
         """How many rounds the run may have, where that is known beforehand."""
         if self.rounds is None and self.has_even_rounds and self.algorithm != "forward_training":
-            return EVEN_ROUNDS
+            return ROUNDS
         return self.rounds
 
     @property
     def most_labels(self) -> int | None:
         """How many labels the run may ask for, where the rounds do not settle that."""
-        return self.max_labels or (None if self.has_even_rounds else _DEFAULT_LABELS)
+        return self.max_labels or (None if self.has_even_rounds else LABELS)
 
     def described(self) -> dict[str, Any]:
         """What a run's folder records of it. What only makes a run longer is left out."""
@@ -105,7 +103,7 @@ class Recipe:
             "--query": self.query,
             "--takeover": self.takeover,
             "--reuse-within": self.reuse_within,
-            "--steps-per-round": (self.steps_per_round or EVEN_STEPS) if self.has_even_rounds else None,
+            "--steps-per-round": (self.steps_per_round or STEPS_PER_ROUND) if self.has_even_rounds else None,
             "--num-envs": self.num_envs,
             "--workers": self.workers,
             "--seed": self.seed,

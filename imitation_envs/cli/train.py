@@ -17,7 +17,7 @@ from imitation_envs.cli import options, sb3_files
 from imitation_envs.cli.actors import ORACLE, ActorChoice, has_oracle
 from imitation_envs.cli.environments import EnvChoice
 from imitation_envs.cli.evaluate import add_policy
-from imitation_envs.cli.folders import FINE_TUNED, NORMALIZER, POLICY, RELABELLED, DifferentRun, RunFolder
+from imitation_envs.cli.folders import FINE_TUNED, NORMALIZER, POLICY, RELABELLED, RunFolder
 from imitation_envs.cli.job import Job, places_for
 from imitation_envs.cli.learners import LearnerChoice
 from imitation_envs.cli.output import Result, reporting, table_of, tell
@@ -36,6 +36,7 @@ from imitation_envs.data.dataset import Dataset
 from imitation_envs.experts.base import AnyExpert
 from imitation_envs.learning.policy import Policy
 from imitation_envs.storage.atomic import replacing
+from imitation_envs.training.checkpoint.identity import DifferentRun
 from imitation_envs.training.progress import progress_bar
 
 if TYPE_CHECKING:
@@ -129,7 +130,7 @@ def train(
                 except DifferentRun as refusal:
                     if out or not folder.stored:
                         raise
-                    tell(f"That is another run, so this one takes another folder: {refusal}")
+                    tell(f"That is another run, as {refusal.args[0]}. This one takes another folder")
 
 
 def _run(

@@ -33,6 +33,10 @@ class Views:
         both = {"--learner-obs": self.learner, "--expert-obs": self.expert}
         return {option: text for option, text in both.items() if text is not None}
 
+    def functions(self) -> list[str]:
+        """The views that are a `module:function`."""
+        return list(filter(_is_function, self.described().values()))
+
     def keywords(self, env: gym.Env) -> dict[str, ViewArgument]:
         """The wrappers' `learner_obs` and `expert_obs`, as far as they were given."""
         space = adapt_env(env).raw_space

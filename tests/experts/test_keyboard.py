@@ -132,7 +132,7 @@ def test_labels_reach_the_disk_while_the_game_waits_for_a_key(script, person, ca
         person.do("close" if len(on_disk) == 3 else "")
         return next_tap(*arguments)
 
-    monkeypatch.setattr("imitation_envs.cli.play._IDLE", 0)
+    monkeypatch.setattr("imitation_envs.cli.stage._IDLE", 0)
     monkeypatch.setattr(window, "next_tap", look_and_wait)
     script({0: "a b"})
     play(capfd, "handwriting", "--out", "run")
