@@ -15,12 +15,12 @@ import gymnasium as gym
 
 gym.registry.pop("Mine-v0", None)
 gym.register("Mine-v0", "gymnasium.envs.classic_control:CartPoleEnv", max_episode_steps=30)
-calls, stop_at, stop = 0, int(os.environ.get("KILL_AT", 0)), lambda: os.kill(os.getpid(), signal.SIGKILL)
+calls, stop_at, stop = 0, 0, lambda: os.kill(os.getpid(), signal.SIGKILL)
 
 def balance(obs):
     global calls
     calls += 1
-    if calls == stop_at:
+    if calls in (stop_at, int(os.getenv("KILL_AT", 0))):
         stop()
     return int(0.1 * obs[0] + 0.5 * obs[1] + 10 * obs[2] + 2 * obs[3] > 0)
 

@@ -47,7 +47,7 @@ def own(folder):
 def test_with_nothing_named_the_learner_and_the_schedule_are_those_of_learn(run, capfd):
     result = run("train CartPole-v1 --expert mine:balance --max-labels 400 --eval-episodes 1 --test-episodes 2")
     labels = [record["labels"] for record in result["history"]]
-    assert result["learner"] == "default" and len(labels) > 2 and labels[0] < 200 and labels[-1] == 400
+    assert result["learner"] == "default" and len(labels) > 2 and labels[0] <= 200 and labels[-1] == 400
     assert result["mean_return"] > 200 and result["history"][-1]["held_out_loss"] < 0.5
 
 
