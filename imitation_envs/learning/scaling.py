@@ -29,7 +29,7 @@ class InputScaling:
     """Standardises and whitens features: `(features - centre) / spread`, then `@ whitening` on `columns`.
 
     `sample` is a matrix of features. `continuous` flags the columns whose scale is arbitrary, and is all by default.
-    The others, such as one-hot codes and pixels, pass unchanged. A column that hardly varies is only centred.
+    The others, such as one-hot codes, pass unchanged. A column that hardly varies is centred, and never stretched.
     """
 
     def __init__(self, sample: np.ndarray, continuous: np.ndarray | None = None) -> None:
@@ -37,7 +37,6 @@ class InputScaling:
         scaled = np.arange(width) if continuous is None else np.flatnonzero(continuous)
         self.centre, self.spread = np.zeros(width), np.ones(width)
         self.centre[scaled], self.spread[scaled], varies = measure(sample[:, scaled])
-        self.constant = scaled[~varies]
         self.columns = scaled[varies] if varies.sum() <= _MOST_WHITENED else scaled[:0]
 
         standard = (sample[:, self.columns] - self.centre[self.columns]) / self.spread[self.columns]
@@ -99,26 +98,26 @@ def _whitening(standard: np.ndarray) -> np.ndarray:
     """
     rows, width = standard.shape
     covariance = standard.T @ standard / rows
-    differences = _differences(covariance)
-    variances, directions = np.linalg.eigh(differences.T @ covariance @ differences)
+    sizes = np.sqrt(covariance.diagonal())  # below 1 for a column with rare values, and it stays so
+    correlations = covariance / np.outer(sizes, sizes)
+    differences = _differences(correlations)
+    variances, directions = np.linalg.eigh(differences.T @ correlations @ differences)
     floor = _LEAST_VARIANCE + _ROWS_A_COLUMN * width / rows
     deviations = np.sqrt((variances + floor) / (1 + floor))
-    return differences @ (directions / deviations) @ directions.T
+    return (differences / sizes[:, None]) @ (directions / deviations) @ (directions.T * sizes)
 
 
-def _differences(covariance: np.ndarray) -> np.ndarray:
+def _differences(correlations: np.ndarray) -> np.ndarray:
     """The matrix that replaces each near copy of a later column by its standardised difference from that one.
 
     Stacked frames are near copies, and the velocities lie in their differences. Even a small sample shows that.
     """
-    variances = covariance.diagonal()
-    correlations = covariance / np.sqrt(np.outer(variances, variances))
-    matrix = np.eye(len(covariance))
-    for column in range(len(covariance) - 1):
+    matrix = np.eye(len(correlations))
+    for column in range(len(correlations) - 1):
         closest = column + 1 + abs(correlations[column, column + 1 :]).argmax()
         correlation = correlations[column, closest]
         if abs(correlation) > _NEAR_COPY:
-            matrix[closest, column] = -covariance[column, closest] / variances[closest]
+            matrix[closest, column] = -correlation
             matrix[:, column] /= np.sqrt(1 - correlation**2 + _LEAST_DIFFERENCE)
     return matrix
 
