@@ -6,38 +6,32 @@ import inspect
 import os
 import pickle
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass
 from typing import Any
 
 import gymnasium as gym
 
 import imitation_envs.algorithms
-from imitation_envs import wrappers
-from imitation_envs.adapters.kinds import kind_of
+from imitation_envs.adapters.layers import AnyEnv
 from imitation_envs.common.checks import check_count
 from imitation_envs.comparison.jobs import OnProgress, run_jobs
-from imitation_envs.comparison.report import Record, Records
+from imitation_envs.comparison.report import Record
 from imitation_envs.comparison.result import Comparison
-from imitation_envs.evaluation import evaluate
+from imitation_envs.comparison.trials import Trials, identity_of
+from imitation_envs.experts.base import AnyExpert
 from imitation_envs.learning.kinds import LearnerLike
-from imitation_envs.learning.policy import Policy
 from imitation_envs.learning.run import Run
-from imitation_envs.training.checkpoint.identity import describe, describe_env
 from imitation_envs.training.workers.serialization import dumps
-from imitation_envs.wrappers.mixin import DAggerMixin
 
 type Algorithm = str | Callable[..., Run]
 """A name in `imitation_envs.algorithms`, or a function that is called as those are."""
 
-_WRAPPERS = {"single": "DAggerWrapper", "vector": "VectorDAggerWrapper", "sb3": "SB3DAggerWrapper"}
-_TEST_SEED = 2**31  # above the seeds of training and validation
 _LABELS = 10_000
 
 
 def compare(
-    make_env: str | Callable[[], Any],
-    expert: object = None,
-    learner: LearnerLike | Callable[[Any], LearnerLike] = None,
+    make_env: str | Callable[[], AnyEnv],
+    expert: AnyExpert | None = None,
+    learner: LearnerLike | Callable[[AnyEnv], LearnerLike] = None,
     *,
     algorithms: Iterable[Algorithm] | Mapping[str, Algorithm] = ("behavior_cloning", "dagger"),
     seeds: int | Iterable[int] = 5,
@@ -76,7 +70,7 @@ def compare(
         options["max_labels"] = check_count("max_labels", max_labels)
     elif options.get("rounds") is None and options.get("steps_per_round") is None:
         options["max_labels"] = _LABELS
-    trials = _Trials(
+    trials = Trials(
         make_env=_env_maker(make_env),
         expert=expert,
         make_learner=_learner_maker(learner),
@@ -87,10 +81,10 @@ def compare(
     )
     with contextlib.closing(trials.wrapped_env()) as env:  # a mistake shows here, before any worker starts
         trials.recorded_labels = len(env.dataset)
-        shared = [] if checkpoint is None else trials.describe(env)
+        shared = [] if checkpoint is None else trials.identity(env)
 
     def identify(job: Record) -> list[object]:
-        return [shared, job["seed"], describe(trials.algorithms.get(job["algorithm"]))]
+        return [shared, job["seed"], identity_of(trials.algorithms.get(job["algorithm"]))]
 
     chosen_seeds = _checked_seeds(seeds)
     jobs = [{"algorithm": title, "seed": seed} for seed in chosen_seeds for title in [*trials.algorithms, None]]
@@ -100,66 +94,7 @@ def compare(
     return Comparison([record | expert_tests[record["seed"]] for record in trained])
 
 
-@dataclass
-class _Trials:
-    """All that the runs of a comparison share. Each run gets a copy."""
-
-    make_env: Callable[[], Any]
-    expert: object
-    make_learner: Callable[[Any], LearnerLike]
-    algorithms: dict[str, Callable[..., Run]]
-    episodes: int
-    curves: bool
-    options: dict[str, Any]
-    recorded_labels: int = 0  # that each run starts with
-
-    def wrapped_env(self) -> Any:
-        env = self.make_env()
-        if isinstance(env, DAggerMixin):
-            if self.expert is not None:
-                raise ValueError("make_env returns a DAgger wrapper, which has its expert: leave out expert=")
-            return env
-        kind = kind_of(env)
-        if kind is None:
-            raise TypeError(f"make_env must return a Gymnasium env, a vector env or an SB3 VecEnv, not {env!r}")
-        return getattr(wrappers, _WRAPPERS[kind])(env, self.expert)
-
-    def describe(self, env: Any) -> list[str]:
-        """What the results depend on, besides the algorithm and the seed."""
-        settings = [self.expert, self.make_learner, self.episodes, self.curves, self.options]
-        return [describe_env(env), *map(describe, settings)]
-
-    def run(self, algorithm: str | None, seed: int) -> Records:
-        """A run's history with its tests; or, with no algorithm, the expert's test."""
-        with contextlib.closing(self.wrapped_env()) as env:
-            if algorithm is None:
-                return [{"tests": self._test(env.labeller.expert_adapter.expert, env, seed, "expert_test")}]
-            if len(env.dataset) != self.recorded_labels:
-                raise ValueError("one run's labels have reached the next: make_env must make a new env and dataset")
-            policies: dict[int, Policy] = {}  # by their place in the history
-
-            def keep_policy(so_far: Run) -> None:
-                policies[len(so_far.history) - 1] = so_far.last_policy
-
-            train = self.algorithms[algorithm]
-            callback = keep_policy if self.curves else None
-            run = train(env, self.make_learner(env), seed=seed, callback=callback, progress=False, **self.options)
-            if not run.history:
-                raise ValueError("the run had no round, so there is nothing to compare: rounds must be 1 or more")
-            keep_policy(run)
-            # On the env that trained them, since it holds the statistics of any NormalizeObservation.
-            for place, policy in policies.items():
-                run.history[place] |= self._test(policy, env, seed, "test")
-            run.history[-1] |= self._test(run.policy, env, seed, "final")
-            return run.history
-
-    def _test(self, player: object, env: Any, seed: int, prefix: str) -> Record:
-        result = evaluate(player, env, episodes=self.episodes, seed=_TEST_SEED + seed * self.episodes)
-        scores = result.metrics | {"return": result.mean_return}
-        return {f"{prefix}_{name}": score for name, score in scores.items()}
-
-
-def _env_maker(make_env: str | Callable[[], Any]) -> Callable[[], Any]:
+def _env_maker(make_env: str | Callable[[], AnyEnv]) -> Callable[[], AnyEnv]:
     if isinstance(make_env, str):
         return functools.partial(gym.make, make_env)
     if not callable(make_env):
@@ -167,7 +102,7 @@ def _env_maker(make_env: str | Callable[[], Any]) -> Callable[[], Any]:
     return make_env
 
 
-def _learner_maker(learner: Any) -> Callable[[Any], LearnerLike]:
+def _learner_maker(learner: Any) -> Callable[[AnyEnv], LearnerLike]:
     if inspect.isroutine(learner) or isinstance(learner, functools.partial):
         return learner
     return functools.partial(_copy_of, learner)

@@ -16,7 +16,8 @@ from sklearn.tree import DecisionTreeClassifier
 
 from imitation_envs import Comparison, Dataset, algorithms, compare, evaluate
 from imitation_envs.comparison import report
-from imitation_envs.experts import privileged
+from imitation_envs.comparison.trials import identity_of
+from imitation_envs.experts import make_expert, privileged
 from imitation_envs.wrappers import DAggerWrapper, VectorDAggerWrapper
 
 TIGHTROPE = "imitation_envs/Tightrope-v0"
@@ -160,7 +161,10 @@ def test_a_stopped_comparison_goes_on_and_more_seeds_extend_it(tmp_path):
         {"expert": lambda obs: 1 - sign(obs)},
         {"learner": DecisionTreeClassifier(min_samples_split=100)},
         {"algorithms": {"dagger": partial(algorithms.dagger, beta=0.5)}},
-        {"episodes": 3},
+        {"make_env": lambda: DAggerWrapper(Coin(), lambda obs: 0), "expert": None},
+        {"make_env": lambda: DAggerWrapper(Coin(), sign, learner_obs=np.abs), "expert": None},
+        {"make_env": lambda: DAggerWrapper(Coin(), sign, dataset=Dataset.from_arrays([[0.5]], [0])), "expert": None},
+        {"curves": False},
         {"max_labels": 30},
     ],
     ids=lambda change: next(iter(change)),
@@ -170,8 +174,19 @@ def test_a_folder_never_gives_the_results_of_other_settings(change, tmp_path):
     before = compare(**settings, checkpoint=tmp_path)
     after = compare(**settings | change, checkpoint=tmp_path)
     assert without_times(after) == without_times(compare(**settings | change))
-    assert without_times(after) != without_times(before) or "episodes" in change
-    assert len(list(tmp_path.glob("jobs/*"))) > 2
+    assert without_times(after) != without_times(before)
+
+
+def test_experts_that_differ_in_a_setting_or_have_no_source_are_told_apart():
+    env = gym.make(TIGHTROPE)
+    experts = [make_expert(env), make_expert(env, skill=0.5), eval("lambda obs: 0"), eval("lambda obs: 1")]
+    assert len({str(identity_of(expert)) for expert in experts}) == 4
+
+
+def test_curves_change_no_run():
+    settings = SMALL | {"rounds": 6, "steps_per_round": 4, "eval_episodes": 1}  # rounds shorter than an episode
+    finals = [compare(Coin, sign, TREE, curves=curves, **settings).final_records() for curves in (True, False)]
+    assert without_times(Comparison(finals[0])) == without_times(Comparison(finals[1]))
 
 
 def test_the_learner_and_the_expert_each_get_their_own_view():

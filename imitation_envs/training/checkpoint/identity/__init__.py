@@ -16,4 +16,3 @@ __all__ = [
     "identify_run",
     "replay_expert",
 ]
-from imitation_envs.training.checkpoint.identity.previous import describe, describe_run, expert_version  # noqa: F401
