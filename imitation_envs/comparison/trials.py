@@ -52,13 +52,14 @@ class Trials:
     def identity(self, env: Any) -> list[object]:
         """What the results on such an env depend on, besides the algorithm and the seed, as plain values."""
         labeller, options = env.labeller, dict(self.options)
+        expert = labeller.expert_adapter.expert  # an oracle, without the env that it was made for
         envs = [labeller.adapter.env, options.pop("eval_env", None)]
         settings = [labeller.adapter.num_envs, labeller.given_beta, self.episodes, self.curves, options]
         recordings = [env.dataset.observations, env.dataset.expert_actions] if len(env.dataset) else []
         return [
             [all_entries(describe_env(one)) for one in envs if one is not None],
             all_entries(describe({"learner": self.make_learner(env), "query": labeller.query})),
-            [identity_of(part) for part in (labeller.expert, labeller.adapter.views, settings, recordings)],
+            [identity_of(part) for part in (expert, labeller.adapter.views, settings, recordings)],
         ]
 
     def run(self, algorithm: str | None, seed: int) -> Records:

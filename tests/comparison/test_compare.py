@@ -16,7 +16,6 @@ from sklearn.tree import DecisionTreeClassifier
 
 from imitation_envs import Comparison, Dataset, algorithms, compare, evaluate
 from imitation_envs.comparison import report
-from imitation_envs.comparison.trials import identity_of
 from imitation_envs.experts import make_expert, privileged
 from imitation_envs.wrappers import DAggerWrapper, VectorDAggerWrapper
 
@@ -177,10 +176,12 @@ def test_a_folder_never_gives_the_results_of_other_settings(change, tmp_path):
     assert without_times(after) != without_times(before)
 
 
-def test_experts_that_differ_in_a_setting_or_have_no_source_are_told_apart():
+def test_experts_that_differ_in_a_setting_or_have_no_source_are_told_apart(tmp_path):
     env = gym.make(TIGHTROPE)
     experts = [make_expert(env), make_expert(env, skill=0.5), eval("lambda obs: 0"), eval("lambda obs: 1")]
-    assert len({str(identity_of(expert)) for expert in experts}) == 4
+    for expert in experts:
+        compare(TIGHTROPE, expert, TREE, algorithms="dagger", checkpoint=tmp_path, **SMALL | {"seeds": 1})
+    assert len(list(tmp_path.glob("jobs/*"))) == 2 * len(experts)  # a run and the expert's test for each
 
 
 def test_curves_change_no_run():
