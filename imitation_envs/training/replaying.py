@@ -31,6 +31,8 @@ def memory_after(policy: Policy | None, recorder: Recorder) -> State:
 
 def mean_loss(policy: Policy, examples: Examples, dataset: Tables) -> float:
     """The mean squared error for a Box, and else the share of wrong actions, on a sample of the examples."""
+    if not len(examples):
+        return math.nan
     if policy.initial_state(1):
         actions, positions = _actions_with_memory(policy, examples, dataset)
     else:
