@@ -62,7 +62,7 @@ def learnt(env, learner, rounds=2, steps=300):
 @pytest.mark.parametrize("name", ACTIONS)
 def test_both_families_learn_every_kind_of_action(name, kind):
     space, answer = ACTIONS[name]
-    learners = [Ridge(), SVR() if name == "box" else LogisticRegression(C=100)]
+    learners = [Ridge(), SVR() if name == "box" else LogisticRegression(alpha=0.01)]
     if name != "from_5":  # SB3 has no such space
         learners.append(PPO("MlpPolicy", Draws(PLANE, space, answer)))
     for learner in learners:
@@ -73,7 +73,7 @@ def test_both_families_learn_every_kind_of_action(name, kind):
 def test_both_families_learn_from_every_kind_of_observation(name):
     space, answer = OBSERVATIONS[name]
     env = DAggerWrapper(Draws(space, spaces.Discrete(2), answer), answer)
-    assert learnt(env, LogisticRegression(C=100)) > 0.9
+    assert learnt(env, LogisticRegression(alpha=0.01)) > 0.9
     assert space.contains(env.env.obs) and env.dataset.observation_space == space
     assert learnt(env, PPO("MlpPolicy", gym.wrappers.FlattenObservation(env.env))) > 0.9
 
@@ -134,7 +134,7 @@ def test_any_estimator_serves_and_the_users_own_stays_unfitted(estimator):
     assert repr(vars(estimator)) == before
 
 
-@pytest.mark.parametrize("estimator", [LogisticRegression(C=1e4), LinearSVC(), MLPClassifier(8, max_iter=20)])
+@pytest.mark.parametrize("estimator", [LogisticRegression(alpha=1e-4), LinearSVC(), MLPClassifier(8, max_iter=20)])
 def test_training_goes_on_when_a_second_class_comes_late(estimator):
     env = DAggerWrapper(Clock(None), lambda obs: int(obs[0] >= 49))
     run = env.learn(make_pipeline(StandardScaler(), estimator), rounds=8, steps_per_round=10, seed=0, eval_episodes=0)

@@ -1,229 +1,204 @@
-"""Supervised training of an SB3 model, in place."""
+"""Supervised training of an SB3 or sb3-contrib model, in place."""
 
-import contextlib
-import math
-from collections.abc import Iterator
-from typing import Any
+import re
 
 from imitation_envs.common.lazy import require
 
 require("stable_baselines3", "sb3")
 
 import numpy as np
-import torch
-from gymnasium import spaces
+from gymnasium import Space, spaces
+from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.logger import Logger
+from stable_baselines3.common.on_policy_algorithm import OnPolicyAlgorithm
 from stable_baselines3.common.utils import configure_logger
 from torch import nn
-from torch.nn import functional
-from torch.optim.adamw import adamw
 
+from imitation_envs.adapters import sb3_internals
 from imitation_envs.data.examples import Examples
-from imitation_envs.learning.learner import Learner
+from imitation_envs.learning.learner import Record
 from imitation_envs.learning.network import NetworkPolicy
 from imitation_envs.learning.policy import Policy
-from imitation_envs.learning.sb3.actor import Actor, Inputs, TorchPolicy
-from imitation_envs.learning.sb3.scales import BLOCK, Scales
-from imitation_envs.spaces.actions import Actions
+from imitation_envs.learning.sb3.actor import Actor, sync_targets
+from imitation_envs.learning.sb3.noise import fit_noise_to_labels
+from imitation_envs.learning.sb3.policy import ActorModule, Recipe, actor_policy, actor_scorer
+from imitation_envs.learning.sb3.starts import count_from_start, own_class
+from imitation_envs.learning.scaling import sample_positions
+from imitation_envs.learning.torch.dense import load_layers, to_layers
+from imitation_envs.learning.torch.first_weights import redraw, untouched_layers
+from imitation_envs.learning.torch.policy import TorchBackedPolicy
+from imitation_envs.learning.torch.scorer import Scorer
+from imitation_envs.learning.torch.tensors import is_categorical
+from imitation_envs.learning.torch.training import GradientLearner, isolated
 from imitation_envs.spaces.features import categories
 from imitation_envs.spaces.nested import split
 from imitation_envs.spaces.normalizer import Normalizer, running_statistics
 
-_ADAM = {"beta1": 0.9, "beta2": 0.99, "eps": 1e-8, "amsgrad": False, "maximize": False, "fused": True}
-_NOISE = 0.1  # a cloned stochastic policy's deviation, as a share of half the action range
+_BLANK_COUNT = 50  # a `VecNormalize` that has seen fewer observations has no real statistics
 
 
-class SB3Learner(Learner):
-    """Trains the model's actor by Adam on batches drawn from all labels; `learn(model)` uses the defaults.
+class SB3Learner(GradientLearner):
+    """Trains a model's actor in place, on the model's device. `learn(model)` uses the defaults.
 
-    A fit takes `epochs` times the round's new labels, and at least `min_steps` batches, so its cost does not
-    grow with the dataset. The learning rate falls to zero within each fit. What is None suits the network.
+    The model may be PPO, A2C, DQN, SAC, TD3 or DDPG, or sb3-contrib's RecurrentPPO, MaskablePPO, TQC or QRDQN. It ends
+    with the best round's weights, so its own `predict` and `save` give the clone. Frozen parameters never change.
+
+    Args:
+        epochs: a fit draws this many times the round's new labels, from all labels.
+        min_steps: a fit takes at least this many batches. With neither named, it lasts until the loss levels off; with
+            one, the other is 8 epochs or 150 steps.
+        batch_size: steps in a batch.
+        learning_rate: AdamW's, which falls to zero within each fit. By default it suits the network.
+        weight_decay: AdamW's. By default there is some for Box actions.
     """
 
     def __init__(
         self,
-        model: Any,
+        model: BaseAlgorithm,
         *,
-        epochs: float = 8,
-        min_steps: int = 150,
+        epochs: float | None = None,
+        min_steps: int | None = None,
         batch_size: int | None = None,
         learning_rate: float | None = None,
-        weight_decay: float = 0.0,
+        weight_decay: float | None = None,
     ) -> None:
+        super().__init__(epochs, min_steps, batch_size, learning_rate, weight_decay)
         self.model = model
-        self._actor = actor = Actor(model.policy)
-        width = max((linear.out_features for linear in actor.linears[:-1]), default=64)
-        self.epochs, self.min_steps, self.weight_decay = epochs, min_steps, weight_decay
-        self.batch_size = batch_size or (32 if actor.convolves() else 128)
-        self.learning_rate = learning_rate or (1e-3 if actor.convolves() else min(0.02, 1.0 / width))
-        self._untrained = False  # whether the weights are still as they were drawn
+        self._actor = Actor(model.policy)
+        self._scorer: Scorer | None = None
         self._logger: Logger | None = None
 
-    def check(self, observation_space: Any, action_space: Any) -> None:
-        self._inputs(observation_space)
-        theirs = self.model.action_space
-        if type(theirs) is type(action_space) and hasattr(theirs, "start"):
-            fits = np.array_equal(categories(theirs)[0], categories(action_space)[0])
-        else:
-            fits = theirs == action_space
-        if not fits:
-            raise ValueError(f"the model is for actions in {theirs}, but the env takes {action_space}")
-
-    def _inputs(self, space: Any) -> Inputs:
-        normalizer = Normalizer.of(self.model.get_vec_normalize_env(), space)
-        return Inputs(space, self.model.observation_space, self.model.policy.normalize_images, normalizer)
-
-    def _recipe(self) -> tuple[type, dict[str, Any]]:
-        keywords = self.model.policy_kwargs
-        on_policy = hasattr(self.model, "rollout_buffer")
-        return type(self.model.policy), keywords | {"use_sde": self.model.use_sde} if on_policy else keywords
-
-    def _draw(self) -> Any:
-        model, (kind, keywords) = self.model, self._recipe()
-        return kind(model.observation_space, model.action_space, model.lr_schedule, **keywords)
+    def check(self, observation_space: Space, action_space: Space) -> None:
+        """Raise unless the model was made for these spaces."""
+        self._make_scorer(observation_space, action_space)
+        self._normalizer(observation_space)
 
     def begin(self, seed: int) -> None:
-        """Draw an unseeded model's first weights from our seed."""
-        model = self.model
-        if model.num_timesteps == 0:
-            with _isolated(seed, model.device, small=True):
-                drawn = self._draw()
-            # torch counts the writes to a tensor, so weights that were loaded or trained differ from a new policy's.
-            pairs = zip(model.policy.parameters(), drawn.parameters())
-            self._untrained = all(ours._version == new._version for ours, new in pairs)
-            if self._untrained and model.seed is None:
-                for ours, new in zip(model.policy.parameters(), drawn.parameters()):
-                    ours.data.copy_(new.data)  # which is not counted, so they are still untrained for the next call
+        """Draw a new model's first weights from the run's seed, unless the model has a seed of its own."""
+        self._scorer = None
+        policy = self.model.policy
+        trainable = [parameter for parameter in policy.parameters() if parameter.requires_grad]
+        if self.model.seed is None and self.learning_rate != 0:
+            with isolated(seed, policy):
+                for layer in untouched_layers(policy, trainable):
+                    redraw(layer)
 
     def fit(self, examples: Examples, seed: int) -> Policy:
-        actor, actions = self._actor, Actions(examples.action_space)
-        with _isolated(seed, self.model.device, small=not actor.convolves()):
-            if examples.restart:
-                drawn = Actor(self._draw()).state_dict()
-                frozen = [name for name, parameter in actor.named_parameters() if not parameter.requires_grad]
-                actor.load_state_dict({name: drawn[name] for name in drawn if name not in frozen}, strict=False)
-            if self._untrained:
-                self._prime_normalizer(examples)
-            inputs = self._inputs(examples.observation_space)
-            if inputs.normalizer and self.model._last_original_obs is None:  # how a saved model shows that it had one
-                self.model._last_original_obs = examples.observations(slice(0, 1))
-            scales = Scales(actor, inputs, examples, actions)
-            if not (self._untrained or examples.restart):  # random weights suit standard units
-                scales.enter()
-            try:
-                self._untrained = False
-                actor.train()
-                self._descend(examples, inputs, scales, actions, np.random.default_rng(seed))
-            finally:
-                actor.eval()
-                scales.leave()
-        self._finish(actions)
-        return self.snapshot(examples.observation_space, examples.action_space)
-
-    def snapshot(self, observation_space: Any, action_space: Any) -> Policy:
-        """The model's actor as it stands now, as a policy for an env with these spaces."""
-        actor, inputs = self._actor, self._inputs(observation_space)
-        if actor.is_dense() and not inputs.has_images():
-            return NetworkPolicy(inputs.env_space, action_space, actor.to_layers(), actor.squashed, inputs.normalizer)
-        return TorchPolicy(action_space, actor, inputs, self._recipe())
-
-    def _prime_normalizer(self, examples: Examples) -> None:
-        """Give a blank `VecNormalize` its statistics."""
-        normalize = self.model.get_vec_normalize_env()
-        if normalize is None or not normalize.norm_obs:
-            return
-        space, sample = examples.observation_space, examples.observations(examples.sample(10_000))
-        for statistics, part in zip(running_statistics(normalize, space), split(space, sample)):
-            if statistics is not None and statistics.count < 100:  # of a frame stack, the newest frame
-                statistics.update(part[(..., *(slice(-size, None) for size in statistics.mean.shape))])
-
-    def _descend(
-        self, examples: Examples, inputs: Inputs, scales: Scales, actions: Actions, rng: np.random.Generator
-    ) -> None:
-        actor, size, device = self._actor, self.batch_size, self.model.device
-        steps = max(self.min_steps, math.ceil(self.epochs * examples.new / size))
-        trainable: Any = [parameter for parameter in actor.parameters() if parameter.requires_grad]
-        # Adam's function, since on a small network its class takes a quarter of the time.
-        means, squares = ([torch.zeros_like(parameter) for parameter in trainable] for _ in range(2))
-        counts = [torch.zeros((), device=device) for _ in trainable]
-        settings: Any = _ADAM | {"weight_decay": self.weight_decay}
-        width = spaces.flatdim(examples.observation_space)
-        per_block = 1 if actor.convolves() else max(1, BLOCK // (width * size))
-        for block in range(0, steps, per_block):
-            index = rng.integers(len(examples), size=size * min(per_block, steps - block))
-            features = scales.standardise(actor.extractor(inputs(examples.observations(index), device)))
-            targets = torch.tensor(scales.targets(examples.actions(index)), device=device)
-            weights = torch.tensor(examples.weights(index) / scales.mean_weight / size, device=device)
-            batches = zip(features.split(size), targets.split(size), weights.split(size))
-            for step, (batch, target, weight) in enumerate(batches, block):
-                rate = self.learning_rate * min(1, (step + 1) / 5) * (1 - step / steps)
-                losses = _losses(actor.head(batch), target, actions)
-                slopes = torch.autograd.grad(losses, trainable, weight, materialize_grads=True)
-                adamw(trainable, [one.contiguous() for one in slopes], means, squares, [], counts, lr=rate, **settings)
+        """Train the actor further, and return a copy of it as a policy."""
+        scorer = self._scorer_for(examples.observation_space, examples.action_space)
+        if self._is_fresh and self._untouched:
+            self._fill_blank_normalizer(examples)
+        normalizer = self._normalizer(examples.observation_space)
+        self._train(scorer, examples, seed, clips=True, normalizer=normalizer)
+        self.finish(examples)
+        return _as_policy(scorer, normalizer)
 
     def adopt(self, policy: Policy) -> None:
-        self._untrained = False
-        if (
-            normalizer := policy.inputs.normalizer
-            if isinstance(policy, TorchPolicy)
-            else vars(policy).get("normalizer")
-        ):
-            normalizer.write_to(self.model.get_vec_normalize_env())
+        """Give the model the weights of a policy that `fit` returned, and its `VecNormalize` the same statistics."""
+        scorer = self._scorer_for(policy.observation_space, policy.action_space)
+        self._resume(scorer.module)
         if isinstance(policy, NetworkPolicy):
-            self._actor.load_layers(policy.layers)
-        elif isinstance(policy, TorchPolicy):
-            self._actor.load_state_dict(policy.actor.state_dict())
-        self._finish(policy.actions)
+            load_layers(self._actor.head, policy.layers)
+        elif isinstance(policy, TorchBackedPolicy):
+            scorer.module.load_state_dict(policy.module.state_dict())
+        else:  # such as a mixture, which no one model can hold
+            return
+        if policy.normalizer and self.model.get_vec_normalize_env():
+            policy.normalizer.write_to(self.model.get_vec_normalize_env())
+        if self._trainable:
+            sync_targets(self.model.policy)
 
-    def log(self, record: dict[str, Any]) -> None:
+    def finish(self, examples: Examples) -> None:
+        """Bring the rest of the model in line with its actor: target networks, noise, and its mark of normalising."""
         model = self.model
-        if model._custom_logger:
-            self._logger = model.logger
-        elif model.tensorboard_log and self._logger is None:
-            self._logger = configure_logger(0, model.tensorboard_log, "DAgger")
+        self._scorer_for(examples.observation_space, examples.action_space)
+        if self._normalizer(examples.observation_space) and sb3_internals.last_raw_observation(model) is None:
+            sb3_internals.set_last_raw_observation(model, examples.observations(np.arange(1)))
+        if self._trainable:
+            sync_targets(model.policy)
+            if isinstance(model.action_space, spaces.Box):
+                fit_noise_to_labels(model, examples.actions(examples.sample(10_000)))
+
+    def snapshot(self, observation_space: Space, action_space: Space) -> Policy:
+        """The model's actor as it stands now, as a policy for an env with these spaces."""
+        return _as_policy(self._make_scorer(observation_space, action_space), self._normalizer(observation_space))
+
+    def log(self, record: Record) -> None:
+        """Write the record as `dagger/*`, if the model has `tensorboard_log` or a logger from `set_logger`."""
+        if sb3_internals.has_custom_logger(self.model):
+            self._logger = self.model.logger
+        elif self.model.tensorboard_log and self._logger is None:
+            self._logger = configure_logger(0, self.model.tensorboard_log, "DAgger")
         if self._logger:
             for name, value in record.items():
-                self._logger.record(f"dagger/{name}", value)
-            self._logger.dump(record["labels"])
+                _log_value(self._logger, f"dagger/{name}", value)
+            self._logger.dump(int(record["labels"]))
 
-    @torch.no_grad()
-    def _finish(self, actions: Actions) -> None:
-        """Bring the target networks and the exploration noise in line with the actor."""
-        policy = self.model.policy
-        for name in ("actor", "q_net"):
-            if hasattr(policy, name + "_target"):
-                getattr(policy, name + "_target").load_state_dict(getattr(policy, name).state_dict())
-        log_std = getattr(getattr(policy, "actor", policy), "log_std", None)
-        half_range = 1 if self._actor.squashed else np.nan_to_num((actions.high - actions.low) / 2, posinf=1)
-        if isinstance(log_std, nn.Linear):
-            log_std.weight.zero_()
-            log_std.bias.fill_(math.log(_NOISE))
-        elif log_std is not None and log_std.ndim == 1:  # state-dependent noise is left as the user set it
-            log_std.copy_(torch.tensor(np.log(_NOISE * np.maximum(half_range, 1e-6))))
+    def _scorer_for(self, observation_space: Space, action_space: Space) -> Scorer:
+        if self._scorer is None:
+            self._scorer = self._make_scorer(observation_space, action_space)
+            self._start(self._scorer.module.eval())
+            count_from_start(self.model)
+        return self._scorer
+
+    def _make_scorer(self, observation_space: Space, action_space: Space) -> Scorer:
+        model, keywords = self.model, self.model.policy_kwargs
+        if isinstance(model, OnPolicyAlgorithm) and hasattr(model.policy, "use_sde"):
+            keywords = keywords | {"use_sde": model.use_sde}
+        recipe = Recipe(own_class(model.policy), keywords)
+        module = ActorModule(model.policy, recipe, observation_space)
+        _check_actions(model.action_space, action_space)
+        return actor_scorer(module, action_space)
+
+    def _dense_path(self, scorer: Scorer) -> list[nn.Module]:
+        return scorer.module.dense_path()
+
+    def _normalizer(self, observation_space: Space) -> Normalizer | None:
+        return Normalizer.of(self.model.get_vec_normalize_env(), observation_space)
+
+    def _fill_blank_normalizer(self, examples: Examples) -> None:
+        vec_normalize, space = self.model.get_vec_normalize_env(), examples.observation_space
+        if vec_normalize is None or not vec_normalize.norm_obs:
+            return
+        sample = examples.observations(sample_positions(examples, spaces.flatdim(space)))
+        for statistics, part in zip(running_statistics(vec_normalize, space), split(space, sample)):
+            if statistics is not None and statistics.count < _BLANK_COUNT:
+                newest_frame = [slice(-size, None) for size in statistics.mean.shape]  # of a stack
+                statistics.update(part[..., *newest_frame])
 
 
-def _losses(outputs: torch.Tensor, targets: torch.Tensor, actions: Actions) -> torch.Tensor:
-    """One loss for each row."""
-    if actions.continuous:
-        return functional.smooth_l1_loss(outputs, targets, reduction="none", beta=0.1).mean(1)
-    if actions.binary:
-        return functional.binary_cross_entropy_with_logits(outputs, targets, reduction="none").mean(1)
-    if actions.width == 1:
-        return functional.cross_entropy(outputs, targets[:, 0], reduction="none")
-    groups = zip(outputs.split(actions.sizes.tolist(), 1), targets.T)
-    return torch.stack([functional.cross_entropy(*group, reduction="none") for group in groups]).mean(0)
+def _as_policy(scorer: Scorer, normalizer: Normalizer | None) -> Policy:
+    """A copy that acts in NumPy where it can."""
+    module = scorer.module
+    layers = to_layers(module.dense_path())
+    if layers:
+        squashed = module.actor.squashed
+        return NetworkPolicy(scorer.observation_space, scorer.actions.space, layers, squashed, normalizer)
+    return actor_policy(scorer, normalizer)
 
 
-@contextlib.contextmanager
-def _isolated(seed: int, device: torch.device, small: bool) -> Iterator[None]:
-    """Seed torch apart from the user's generators, and keep a small network on one thread, where it is fastest."""
-    threads = torch.get_num_threads()
-    with torch.random.fork_rng([device] if device.type == "cuda" else []):
-        torch.default_generator.manual_seed(seed)
-        if device.type == "cuda":
-            torch.cuda.default_generators[device.index or torch.cuda.current_device()].manual_seed(seed)
-        try:
-            torch.set_num_threads(1 if small else threads)
-            yield
-        finally:
-            torch.set_num_threads(threads)
+def _check_actions(model_space: Space, env_space: Space) -> None:
+    if type(model_space) is not type(env_space) or model_space.shape != env_space.shape:
+        fits = False
+    elif is_categorical(env_space):
+        fits = np.array_equal(categories(model_space)[0], categories(env_space)[0])
+    elif isinstance(env_space, spaces.Box):
+        fits = np.allclose(model_space.low, env_space.low) and np.allclose(model_space.high, env_space.high)
+    else:
+        fits = True
+    if not fits:
+        raise ValueError(
+            f"the model is for actions in {model_space}, but the env takes {env_space}. If the model's env changes "
+            "actions, as RescaleAction does, put the DAgger wrapper round that env"
+        )
+
+
+def _log_value(logger: Logger, name: str, value: float) -> None:
+    """SB3 writes a CSV file's header with no quoting, so a name that needs it goes there in quotes of our own."""
+    if not re.search(r'[,"\r\n]', name):
+        logger.record(name, value)
+        return
+    one_line = re.sub(r"[\r\n]+", " ", name)  # SB3 takes the first line for the whole header when it adds a column
+    quoted = '"' + one_line.replace('"', '""') + '"'
+    logger.record(name, value, exclude="csv")
+    logger.record(quoted, value, exclude=("stdout", "log", "json", "tensorboard"))

@@ -1,1 +1,1 @@
-"""torch modules as learners and policies."""
+"""Torch modules as learners and policies, and the training loop that the SB3 learners share."""

@@ -1,0 +1,15 @@
+"""The one place that touches torch's private names."""
+
+from torch import Tensor, nn
+
+
+def count_writes(tensor: Tensor) -> int:
+    """How often a tensor has been changed in place, other than through `.data`. 0 if torch no longer tells."""
+    return getattr(tensor, "_version", 0)
+
+
+def has_hooks(module: nn.Module) -> bool:
+    """Whether hooks may change what a module computes or how it trains. True if torch no longer tells."""
+    on_module = [getattr(module, name, True) for name in ("_forward_hooks", "_forward_pre_hooks", "_backward_hooks")]
+    on_weights = [getattr(parameter, "_backward_hooks", True) for parameter in module.parameters(recurse=False)]
+    return any(on_module + on_weights)

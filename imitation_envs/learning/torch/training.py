@@ -1,0 +1,244 @@
+"""The one training loop, which `TorchLearner` and `SB3Learner` share."""
+
+import contextlib
+import math
+from abc import abstractmethod
+from collections.abc import Iterator
+from contextlib import AbstractContextManager
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from imitation_envs.common.checks import check_count
+from imitation_envs.data.examples import Examples
+from imitation_envs.learning.convergence import FitSchedule
+from imitation_envs.learning.learner import Learner
+from imitation_envs.learning.torch.first_weights import lengthen_memory, untouched_layers
+from imitation_envs.learning.torch.losses import LossFunction
+from imitation_envs.learning.torch.optimizers import adam_descent, parameters_moved_by, user_descent
+from imitation_envs.learning.torch.scorer import Scorer
+from imitation_envs.learning.torch.steps import Fit, Step, numpy_steps, suits_numpy, torch_steps
+from imitation_envs.learning.torch.tensors import device_and_dtype, map_tensors
+from imitation_envs.spaces.normalizer import Normalizer
+
+_EPOCHS, _MIN_STEPS = 8, 150  # where the user names only the other
+_WARM_UP = 5  # steps of a fit of named length
+_DIVERGED = (
+    "the fit diverged to NaN or infinity, so the model keeps the weights that it had before: look for huge "
+    "observations, a learning rate that is too high, or a loss that can be infinite"
+)
+_DISC = 0
+_RATE = 1
+_SMALL_NETWORK = 1_000_000  # weights. Below this, one thread is the fastest
+
+_DECAY = 0.002
+_MOST_EPOCHS = 200
+_MOST_EPOCHS_CNN = 12
+_MOST_EPOCHS_RNN = 100
+_RNN_RATE = 0.005
+
+
+class GradientLearner(Learner):
+    """Trains a torch module in place by gradient descent. The settings are those of `TorchLearner`."""
+
+    def __init__(
+        self,
+        epochs: float | None,
+        min_steps: int | None,
+        batch_size: int | None,
+        learning_rate: float | None,
+        weight_decay: float | None,
+    ) -> None:
+        for name, value in (("epochs", epochs), ("learning_rate", learning_rate), ("weight_decay", weight_decay)):
+            if value is not None and not 0 <= value < math.inf:
+                raise ValueError(f"{name} must be a number, 0 or more, not {value!r}")
+        self.epochs = epochs
+        self.min_steps = None if min_steps is None else check_count("min_steps", min_steps, least=0)
+        self.batch_size = None if batch_size is None else check_count("batch_size", batch_size)
+        self.learning_rate = learning_rate
+        self.weight_decay = weight_decay
+
+    def _start(self, module: nn.Module, optimizer: torch.optim.Optimizer | None = None) -> None:
+        """Note how the module stands as a run begins."""
+        self._optimizer = optimizer
+        if optimizer is not None:
+            self._trainable = parameters_moved_by(optimizer)
+        elif self.learning_rate == 0 or self.epochs == self.min_steps == 0:
+            self._trainable = []
+        else:
+            self._trainable = [parameter for parameter in module.parameters() if parameter.requires_grad]
+        self._untouched = untouched_layers(module, self._trainable)
+        self._held_in_eval = _frozen_parts(module, self._trainable)
+        self._first_weights: dict[str, object] | None = None
+        self._is_fresh = True  # whether no fit of this run is in the weights
+
+    def _resume(self, module: nn.Module) -> None:
+        """Call it before the module is given the weights of an earlier fit."""
+        self._remember_first_weights(module)
+        self._is_fresh = False
+
+    def _remember_first_weights(self, module: nn.Module) -> None:
+        """Call it before the run first writes to the module, so that a later fit can start afresh."""
+        if self._first_weights is None:
+            self._first_weights = _copy_weights(module)
+
+    @abstractmethod
+    def _dense_path(self, scorer: Scorer) -> list[nn.Module]:
+        """The modules that lead from flat features to the scores, one after another. Empty if it is not so simple."""
+
+    def _train(
+        self,
+        scorer: Scorer,
+        examples: Examples,
+        seed: int,
+        *,
+        clips: bool,
+        loss_function: LossFunction | None = None,
+        normalizer: Normalizer | None = None,
+    ) -> None:
+        """Fit the scorer's module, and leave it in eval mode. After any error it is as it was before."""
+        module = scorer.module
+        if scorer.recurrent:
+            examples = examples.in_episodes()
+        if not self._trainable:
+            return
+        is_fresh = self._is_fresh or examples.restart
+        untouched = self._untouched if is_fresh else []
+        batch_size = self._batch_size(scorer)
+        fit = Fit(examples, normalizer, batch_size, np.random.default_rng(seed), untouched, clips)
+        schedule = self._schedule(scorer, len(examples) if is_fresh else examples.new, batch_size)
+        self._remember_first_weights(module)
+        with isolated(seed, module), _all_or_nothing(module):
+            if examples.restart:
+                module.load_state_dict(self._first_weights)
+            for layer in untouched:
+                lengthen_memory(layer)
+            module.train()
+            for part in self._held_in_eval:
+                part.eval()
+
+            with self._steps(scorer, fit, loss_function) as step:
+                for shares in schedule:
+                    mean_loss = float(sum(step(share) for share in shares.tolist())) / len(shares)
+                    if not math.isfinite(mean_loss):
+                        raise ValueError(_DIVERGED)
+                    schedule.report(mean_loss)
+            if not all(parameter.isfinite().all() for parameter in self._trainable):
+                raise ValueError(_DIVERGED)
+        self._is_fresh = False
+
+    def _steps(self, scorer: Scorer, fit: Fit, loss_function: LossFunction | None) -> AbstractContextManager[Step]:
+        if self._optimizer is not None:
+            descend = user_descent(self._optimizer, self._trainable)
+            return torch_steps(scorer, fit, self._trainable, descend, loss_function)
+        rate = self._default_rate(scorer) if self.learning_rate is None else self.learning_rate
+        decay = self._default_decay(scorer, len(fit.examples)) if self.weight_decay is None else self.weight_decay
+        dense_path = self._dense_path(scorer)
+        if loss_function is None and suits_numpy(dense_path):
+            return numpy_steps(dense_path, fit, rate, decay)
+        return torch_steps(scorer, fit, self._trainable, adam_descent(self._trainable, rate, decay), loss_function)
+
+    def _convolves(self) -> bool:
+        return any(parameter.ndim > 2 for parameter in self._trainable)
+
+    def _batch_size(self, scorer: Scorer) -> int:
+        if self.batch_size is not None:
+            return self.batch_size
+        if self._convolves():
+            return 64 if scorer.recurrent else 32
+        return 256 if scorer.recurrent else 128
+
+    def _default_decay(self, scorer: Scorer, labels: int) -> float:
+        if self._convolves():
+            return 0
+        return (
+            _DECAY
+            * min(1, 500 / labels) ** 0.5
+            * (1 if scorer.actions.continuous else _DISC)
+            / self._default_rate(scorer)
+        )
+
+    def _default_rate(self, scorer: Scorer) -> float:
+        if self._convolves():
+            return 1e-3
+        if scorer.recurrent:
+            return _RNN_RATE
+        matrices = [parameter for parameter in self._trainable if parameter.ndim == 2]
+        width = max((len(matrix) for matrix in matrices[:-1]), default=64)
+        return min(0.02, _RATE / width)
+
+    def _schedule(self, scorer: Scorer, new_labels: int, batch_size: int) -> FitSchedule | _NamedLength:
+        if self.epochs is None and self.min_steps is None:
+            most_epochs = (
+                _MOST_EPOCHS_CNN if self._convolves() else _MOST_EPOCHS_RNN if scorer.recurrent else _MOST_EPOCHS
+            )
+            return FitSchedule(new_labels, batch_size, most_epochs)
+        epochs = _EPOCHS if self.epochs is None else self.epochs
+        min_steps = _MIN_STEPS if self.min_steps is None else self.min_steps
+        return _NamedLength(max(min_steps, math.ceil(epochs * new_labels / batch_size)))
+
+
+class _NamedLength:
+    """A `FitSchedule` of exactly so many steps, over which the rate falls to zero."""
+
+    def __init__(self, steps: int) -> None:
+        self._steps = steps
+
+    def __iter__(self) -> Iterator[np.ndarray]:
+        if self._steps:
+            step = np.arange(self._steps)
+            yield np.minimum((step + 1) / _WARM_UP, 1) * (1 - step / self._steps)
+
+    def report(self, loss: float) -> None:
+        """The loss changes nothing."""
+
+
+def _frozen_parts(module: nn.Module, trainable: list[nn.Parameter]) -> list[nn.Module]:
+    """The parts that stay in eval mode, or a frozen encoder's batch norm would still change.
+
+    They are those with weights of which none trains, and those that the user alone has put in eval mode.
+    """
+    trains = set(map(id, trainable))
+    frozen = []
+    for part in module.modules():
+        owned = set(map(id, part.parameters()))
+        if (owned and owned.isdisjoint(trains)) or (module.training and not part.training):
+            frozen.append(part)
+    return frozen
+
+
+def _copy_weights(module: nn.Module) -> dict[str, object]:
+    return {name: map_tensors(Tensor.clone, value) for name, value in module.state_dict().items()}
+
+
+@contextlib.contextmanager
+def _all_or_nothing(module: nn.Module) -> Iterator[None]:
+    before = _copy_weights(module)
+    try:
+        yield
+    except BaseException:  # Ctrl-C too, which would leave the weights in standard units
+        module.load_state_dict(before)
+        raise
+    finally:
+        module.eval()
+        module.zero_grad()
+
+
+@contextlib.contextmanager
+def isolated(seed: int, module: nn.Module | None = None) -> Iterator[None]:
+    """Seed torch apart from the user's generators, and keep a small network on one thread, where it is fastest."""
+    device = torch.device("cpu") if module is None else device_and_dtype(module)[0]
+    parameters = [] if module is None else list(module.parameters())
+    is_small = sum(map(Tensor.numel, parameters)) < _SMALL_NETWORK and all(part.ndim <= 2 for part in parameters)
+    gpus = [device.index] if device.type == "cuda" else []  # a tensor's device always has its index
+    threads = torch.get_num_threads()
+    with torch.random.fork_rng(gpus):
+        torch.default_generator.manual_seed(seed)
+        for gpu in gpus:
+            torch.cuda.default_generators[gpu].manual_seed(seed)
+        try:
+            torch.set_num_threads(1 if is_small else threads)
+            yield
+        finally:
+            torch.set_num_threads(threads)
