@@ -117,7 +117,7 @@ def test_a_loaded_model_on_changed_images_plays_as_its_policy_does(change, tmp_p
 def test_a_model_for_other_bounds_is_refused_by_name():
     model = PPO("MlpPolicy", Draws(PLANE, spaces.Box(-1, 1, (1,)), None))
     with pytest.raises(ValueError, match=r"actions in Box\(-1.0, 1.0.*takes Box\(-2.0, 2.0"):
-        clone(model, Draws(PLANE, spaces.Box(-2, 2, (1,)), None), None)
+        clone(model, Draws(PLANE, spaces.Box(-2, 2, (1,)), None), side)
 
 
 def test_the_models_own_predict_counts_from_the_spaces_start(tmp_path):

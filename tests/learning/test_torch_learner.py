@@ -3,6 +3,7 @@
 import copy
 import pickle
 
+import gymnasium as gym
 import numpy as np
 import pytest
 import torch
@@ -167,7 +168,7 @@ def test_the_users_loss_is_what_is_minimised():
 
     learner = TorchLearner(loss=upper_decile, optimizer=torch.optim.RMSprop, min_steps=60)
     noise = np.random.default_rng(0)
-    policy, dataset = clone(learner, spaces.Discrete(1), PLANE, lambda obs: noise.uniform(-1, 1, 2))
+    policy, _ = clone(learner, spaces.Discrete(1), PLANE, lambda obs: noise.uniform(-1, 1, 2))
     assert policy(0) == pytest.approx([0.8, 0.8], abs=0.2)
     assert error(*clone(TorchLearner(loss=nn.CrossEntropyLoss(reduction="none"), min_steps=30))) < 0.05
 
@@ -220,20 +221,23 @@ def test_what_cannot_work_is_refused_by_name():
         env.learn(TorchLearner(loss=nn.CrossEntropyLoss()), **QUICK)
 
 
-@pytest.mark.parametrize(
-    "make", [lambda: TorchLearner(Heads(), min_steps=5), lambda: TorchLearner(recurrent=True, min_steps=5)]
-)
-def test_a_stopped_run_goes_on_to_the_same_weights(make, tmp_path):
-    observations = spaces.Dict(gear=spaces.Discrete(3), place=PLANE)
-    actions = spaces.Dict(grip=spaces.Discrete(3), move=PLANE)
+class Driver(nn.Module):
+    def __init__(self, env):
+        super().__init__()
+        self.layers = mlp(spaces.flatdim(env.observation_space), 1)
+        self.squash = torch.tanh
 
-    def answer(obs):
-        return {"grip": obs["gear"], "move": obs["place"]}
+    def forward(self, obs):
+        return self.squash(self.layers(obs.flatten(1)))
 
+
+@pytest.mark.parametrize("recurrent", [False, True])
+def test_a_stopped_run_goes_on_to_the_same_weights(recurrent, tmp_path):
     def weights(**options):
         torch.manual_seed(0)
-        learner = make()
-        clone(learner, observations, actions, answer, steps_per_round=20, **options)
+        env = DAggerWrapper(gym.make("imitation_envs/KartRacing-v0"))
+        learner = TorchLearner(None if recurrent else Driver(env), recurrent=recurrent, min_steps=5)
+        env.learn(learner, **QUICK | {"steps_per_round": 20} | options)
         return nn.utils.parameters_to_vector(learner.network.parameters())
 
     weights(rounds=1, checkpoint=tmp_path)

@@ -11,6 +11,7 @@ from gymnasium import Space, spaces
 from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.logger import Logger
 from stable_baselines3.common.on_policy_algorithm import OnPolicyAlgorithm
+from stable_baselines3.common.running_mean_std import RunningMeanStd
 from stable_baselines3.common.utils import configure_logger
 from torch import nn
 
@@ -78,7 +79,7 @@ class SB3Learner(GradientLearner):
         self._scorer = None
         policy = self.model.policy
         trainable = [parameter for parameter in policy.parameters() if parameter.requires_grad]
-        if self.model.seed is None and self.learning_rate != 0:
+        if self.model.seed is None and not self._is_idle():
             with isolated(seed, policy):
                 for layer in untouched_layers(policy, trainable):
                     redraw(layer)
@@ -86,7 +87,7 @@ class SB3Learner(GradientLearner):
     def fit(self, examples: Examples, seed: int) -> Policy:
         """Train the actor further, and return a copy of it as a policy."""
         scorer = self._scorer_for(examples.observation_space, examples.action_space)
-        if self._is_fresh and self._untouched:
+        if self._is_fresh and self._trainable:
             self._fill_blank_normalizer(examples)
         normalizer = self._normalizer(examples.observation_space)
         self._train(scorer, examples, seed, clips=True, normalizer=normalizer)
@@ -162,9 +163,18 @@ class SB3Learner(GradientLearner):
             return
         sample = examples.observations(sample_positions(examples, spaces.flatdim(space)))
         for statistics, part in zip(running_statistics(vec_normalize, space), split(space, sample)):
-            if statistics is not None and statistics.count < _BLANK_COUNT:
+            if statistics is not None and _is_blank(statistics, vec_normalize.num_envs):
+                if part.ndim == 4 and statistics.mean.shape[1:] == part.shape[1:3] != statistics.mean.shape[:2]:
+                    part = part.transpose(0, 3, 1, 2)  # it lies outside a VecTransposeImage
                 newest_frame = [slice(-size, None) for size in statistics.mean.shape]  # of a stack
                 statistics.update(part[..., *newest_frame])
+
+
+def _is_blank(statistics: RunningMeanStd, num_envs: int) -> bool:
+    """Whether a `VecNormalize` has seen no more than a reset or two, and was not given statistics by hand."""
+    if statistics.count < 1:
+        return not statistics.mean.any() and bool((statistics.var == 1).all())
+    return statistics.count < max(_BLANK_COUNT, 2 * num_envs + 1)
 
 
 def _as_policy(scorer: Scorer, normalizer: Normalizer | None) -> Policy:

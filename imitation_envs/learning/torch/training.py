@@ -64,7 +64,7 @@ class GradientLearner(Learner):
         self._optimizer = optimizer
         if optimizer is not None:
             self._trainable = parameters_moved_by(optimizer)
-        elif self.learning_rate == 0 or self.epochs == self.min_steps == 0:
+        elif self._is_idle():
             self._trainable = []
         else:
             self._trainable = [parameter for parameter in module.parameters() if parameter.requires_grad]
@@ -72,6 +72,10 @@ class GradientLearner(Learner):
         self._held_in_eval = _frozen_parts(module, self._trainable)
         self._first_weights: dict[str, object] | None = None
         self._is_fresh = True  # whether no fit of this run is in the weights
+
+    def _is_idle(self) -> bool:
+        """Whether the settings say that the weights are not to move."""
+        return self.learning_rate == 0 or self.epochs == self.min_steps == 0
 
     def _resume(self, module: nn.Module) -> None:
         """Call it before the module is given the weights of an earlier fit."""
