@@ -1,5 +1,6 @@
 """Copying an expert that refers to its env, as a closure often does, so that the copy refers to another env."""
 
+import contextlib
 import io
 import pickle
 from typing import Any
@@ -33,3 +34,11 @@ class Detached:
         unpickler = pickle.Unpickler(io.BytesIO(self._pickled))
         unpickler.persistent_load = {"base": layers(env)[-1], "wrapper": env}.get  # type: ignore[method-assign]
         return unpickler.load()
+
+
+def detach_if_tied(value: object, env: AnyEnv) -> Detached | None:
+    """The value detached, if it refers to the env. None if it does not, or cannot be pickled to find out."""
+    with contextlib.suppress(Exception):
+        detached = Detached(value, env)
+        return detached if detached.refers_to_env else None
+    return None

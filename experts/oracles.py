@@ -7,8 +7,6 @@ from imitation_envs.experts.adapters.kinds import adapt_expert, oracle_of
 from imitation_envs.spaces.nested import take
 from imitation_envs.spaces.types import Action, Batch, Observation
 
-__all__ = ["EnvExpert", "make_expert", "oracle_of"]
-
 
 class EnvExpert:
     """An oracle tied to an env. A wrapper or `evaluate` ties it to their own env instead.

@@ -158,8 +158,9 @@ class Labeller:
         expert_adapter, self.step_under_way = self.expert_adapter, step
         wanted = self.journal.recall(step) if self.journal else step.query_mask
         if self.late_labels:
-            self.late_labels.ask(step, wanted & ~step.expert_acted)
-            wanted = wanted & step.expert_acted
+            late = wanted & ~step.expert_acted & self._finite_rows()  # a failure on NaN is forgiven only below
+            self.late_labels.ask(step, late)
+            wanted = wanted & ~late
         try:
             expert_adapter.label(wanted, step.expert_action, step.expert_queried)
         except Exception:

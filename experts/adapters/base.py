@@ -7,7 +7,7 @@ import numpy as np
 
 from imitation_envs.adapters.base import EnvAdapter
 from imitation_envs.experts.adapters.answers import check_answers
-from imitation_envs.experts.base import Answer, AnyExpert, named, with_probabilities
+from imitation_envs.experts.base import Answer, AnyExpert
 from imitation_envs.learning.player import PolicyPlayer
 from imitation_envs.learning.policy import Inputs, Policy
 from imitation_envs.spaces.clipping import Clipping
@@ -48,14 +48,9 @@ class ExpertAdapter(ABC):
         self.batcher = adapter.batcher if as_policy else adapter.expert_batcher
         self.who = "the policy chose" if as_policy else "the expert answered"  # how an error about an answer begins
         self.clipping = Clipping(self.who)
+        self._clipped_before = 0
         self.weights: np.ndarray | None = None
         self.probabilities: np.ndarray | None = None
-
-    @property
-    def marked_expert(self) -> AnyExpert:
-        """The expert with its `named` and `with_probabilities`, to be adapted to another env."""
-        expert = with_probabilities(self.expert) if self.wants_probabilities else self.expert
-        return named(expert, self.name) if self.name else expert
 
     @property
     def needs_env(self) -> bool:
@@ -87,8 +82,14 @@ class ExpertAdapter(ABC):
     def observe(self, executed: np.ndarray) -> None:  # noqa: B027
         """Hear the packed actions that are about to be played. It follows `label` on every step."""
 
-    def close(self) -> None:  # noqa: B027
-        """Withdraw any question that has not been put yet."""
+    def newly_clipped(self) -> int:
+        """How many answers have been clipped since this was last called."""
+        before, self._clipped_before = self._clipped_before, self.clipped
+        return self._clipped_before - before
+
+    def unchanging_parts(self) -> list[object]:
+        """What a copy of this adapter may share with it, since no memory lies there."""
+        return [self.expert]
 
     def _keep_one(self, env_index: int, answer: object, labels: np.ndarray, answered: Flags) -> None:
         if self.may_abstain and abstains(answer):
@@ -206,6 +207,10 @@ class PolicyAdapter(BatchAdapter):
     def _policy(self) -> Policy:
         check_spaces("policy", self.expert, self)
         return self.expert
+
+    def unchanging_parts(self) -> list[object]:
+        """The policy, unless it keeps a memory in its own attributes."""
+        return [self.expert] if self.player.policy is self.expert else []
 
     def answer(self, env_indices: np.ndarray) -> object:
         """The policy's packed actions for these sub-envs."""

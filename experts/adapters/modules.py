@@ -17,16 +17,16 @@ class _KeepsScores(RecurrentPolicy):
 
     def __init__(self, policy: Policy) -> None:
         super().__init__(policy.observation_space, policy.action_space)
-        self._policy = policy
+        self.policy = policy
 
     def initial_state(self, num_envs: int) -> State:
-        return self._policy.initial_state(num_envs)
+        return self.policy.initial_state(num_envs)
 
     def advance(self, observations: Batch, state: State) -> tuple[np.ndarray, State]:
-        if isinstance(self._policy, RecurrentPolicy):
-            self.latest_scores, state = self._policy.advance(observations, state)
+        if isinstance(self.policy, RecurrentPolicy):
+            self.latest_scores, state = self.policy.advance(observations, state)
         else:
-            self.latest_scores = np.asarray(self._policy.scores(observations))
+            self.latest_scores = np.asarray(self.policy.scores(observations))
         return self.latest_scores, state
 
 
@@ -39,6 +39,10 @@ class ModuleAdapter(PolicyAdapter):
         self.has_probabilities = not self.adapter.actions.continuous
         self._module = _KeepsScores(module_policy(self.expert, self.observation_space, self.action_space))
         return self._module
+
+    def unchanging_parts(self) -> list[object]:
+        """The module, and our copy of it."""
+        return [self.expert, self._module.policy]
 
     def answer(self, env_indices: np.ndarray) -> object:
         """The best allowed choices, and a `Box`'s values as they came, so that any clipping is counted."""

@@ -116,6 +116,10 @@ class MemoryAdapter(ExpertAdapter):
         for env_index, answer in self._experts.call("act", questions):
             self._keep_one(env_index, answer, labels, answered)
 
+    def unchanging_parts(self) -> list[object]:
+        """Nothing: the expert is its memory."""
+        return []
+
     def observe(self, executed: np.ndarray) -> None:
         """Tell each copy what its sub-env is about to play."""
         adapter = self.adapter

@@ -1,13 +1,13 @@
 """A `remote` expert tied to an env: it labels a step with all sub-envs at once, or answers later."""
 
+import functools
 from concurrent.futures import Future, as_completed
 
 import numpy as np
 
-from imitation_envs.adapters.base import EnvAdapter
 from imitation_envs.experts.adapters.base import ExpertAdapter, abstains, take_answer
 from imitation_envs.experts.base import Answer
-from imitation_envs.experts.services import remote
+from imitation_envs.experts.copying import detach_if_tied
 from imitation_envs.spaces.types import Flags, Observation
 
 type Question = Future[Answer | None]
@@ -16,13 +16,10 @@ type Question = Future[Answer | None]
 class RemoteAdapter(ExpertAdapter):
     """`label` waits for its answers. `submit` does not, and leaves it to the caller to store them."""
 
-    def __init__(self, expert: remote, adapter: EnvAdapter, as_policy: bool = False) -> None:
-        super().__init__(expert, adapter, as_policy)
-        self._open: set[Question] = set()
-
-    def __getstate__(self) -> dict[str, object]:
-        """A copy for a roll-out has no part in the open questions."""
-        return vars(self) | {"_open": set()}
+    @functools.cached_property
+    def may_answer_late(self) -> bool:
+        """False if the function refers to the env, as a closure may: the env must then stand still until it answers."""
+        return detach_if_tied(self.expert, self.adapter.env) is None
 
     def submit(self, observation: Observation, mask: Flags | None, where: str) -> Question:
         """Ask about one observation. It waits only while far more questions than `concurrency` are open.
@@ -34,7 +31,7 @@ class RemoteAdapter(ExpertAdapter):
 
         Returns:
             A future of the checked answer: one packed action, None or a row of probabilities, and a weight.
-            It gives None if the expert may abstain and does.
+            It gives None if the expert may abstain and does. Cancel it to withdraw a question not yet put.
         """
         masks = None if mask is None else mask[None]
 
@@ -43,15 +40,7 @@ class RemoteAdapter(ExpertAdapter):
                 return None
             return take_answer(self._check(answer, 1, masks, f"at {where} {self.who}"), 0)
 
-        question = self.expert.submit(self.adapter.to_env(observation), where, check)
-        self._open.add(question)
-        question.add_done_callback(self._open.discard)
-        return question
-
-    def close(self) -> None:
-        """Cancel the questions that have not been put yet. Calls under way still answer, and it may be used again."""
-        for question in self._open.copy():
-            question.cancel()
+        return self.expert.submit(self.adapter.to_env(observation), where, check)
 
     def _describe_step(self, env_index: int) -> str:
         step = f"step {self.adapter.steps[env_index]} of the episode"

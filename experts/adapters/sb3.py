@@ -1,15 +1,18 @@
 """A model of Stable-Baselines3 or sb3-contrib as an expert."""
 
+import copy
 import inspect
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
 from gymnasium import Space, spaces
 
 from imitation_envs.adapters.base import EnvAdapter
+from imitation_envs.adapters.sb3_internals import attach_vec_normalize, without_training_state
 from imitation_envs.experts.adapters.base import BatchAdapter
-from imitation_envs.experts.adapters.sb3_inputs import FrameStack, ModelInputs, counts_from_start
-from imitation_envs.experts.adapters.vec_normalize import trained_under
+from imitation_envs.experts.adapters.sb3_inputs import FrameStack, ModelInputs, counts_from_start, stack_of
+from imitation_envs.experts.adapters.vec_normalize import frozen_copy, trained_under
 from imitation_envs.experts.base import Answer, AnyExpert
 from imitation_envs.spaces.features import categories
 from imitation_envs.spaces.nested import take
@@ -24,13 +27,29 @@ class SB3ExpertAdapter(BatchAdapter):
         self._action_offset = _action_offset(expert, adapter.action_space)
         self._stack = FrameStack.of(expert, self.observation_space, adapter.num_envs)
         sees_everything = self.observation_space == adapter.raw_space
-        vec_normalize = trained_under(expert, getattr(adapter, "vec_normalize", None) if sees_everything else None)
-        self._inputs = ModelInputs(expert, self._stack.space if self._stack else self.observation_space, vec_normalize)
+        envs_normalizer = getattr(adapter, "vec_normalize", None) if sees_everything else None
+        self._vec_normalize = frozen_copy(trained_under(expert, envs_normalizer))
+        space = self._stack.space if self._stack else self.observation_space
+        self._inputs = ModelInputs(expert, space, self._vec_normalize)
         self._takes_masks = "action_masks" in inspect.signature(expert.predict).parameters
         self._is_recurrent = hasattr(self._policy, "lstm_actor")
         self._state: tuple[np.ndarray, ...] | None = None
         self.remembers = self._is_recurrent or self._stack is not None
         self.has_probabilities = hasattr(self._policy, "action_dist") and not adapter.actions.continuous
+
+    def unchanging_parts(self) -> list[object]:
+        """All but the recurrent state and the stacked frames."""
+        return [self.expert, self._policy, self._inputs, self._vec_normalize]
+
+    def model_for_worker(self) -> AnyExpert:
+        """The model without its env and buffers, which may be large or unpicklable, but with what shapes its input."""
+        if not hasattr(self.expert, "get_env"):  # a bare policy
+            return self.expert
+        light = copy.copy(self.expert)
+        attach_vec_normalize(light, self._vec_normalize)
+        light = without_training_state(light)
+        light.env = SimpleNamespace(stacked_obs=stack_of(self.expert))
+        return light
 
     def answer(self, env_indices: np.ndarray) -> object:
         """The model's actions for these sub-envs."""

@@ -1,12 +1,10 @@
 """Turning an env's raw observations into those that an SB3 model was trained on."""
 
-from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
 from gymnasium import Space, spaces
 
-from imitation_envs.adapters.sb3_internals import without_training_state
 from imitation_envs.spaces.compatibility import layout
 from imitation_envs.spaces.features import Features, categories
 from imitation_envs.spaces.nested import is_image, join, leaves, split
@@ -24,7 +22,7 @@ class FrameStack:
     @classmethod
     def of(cls, model: Any, env_space: Space, num_envs: int) -> FrameStack | None:
         """A stack, if the model's env has one over frames like this env's."""
-        trained = _stack_of(model)
+        trained = stack_of(model)
         if trained is None or trained.n_stack == 1 or layout(trained.observation_space) != layout(env_space):
             return None
         return cls(trained, num_envs)
@@ -92,18 +90,9 @@ class ModelInputs:
         return array if ours.shape == theirs.shape else np.moveaxis(array, -1, 1)
 
 
-def _stack_of(model: Any) -> Any:
+def stack_of(model: Any) -> Any:
     """The `StackedObservations` of any `VecFrameStack` in the model's own env, whose wrappers pass attributes on."""
     return getattr(getattr(model, "env", None), "stacked_obs", None)
-
-
-def for_worker(model: Any) -> Any:
-    """A model without its env and buffers, which may be large or unpicklable, but with all that shapes its input."""
-    if not hasattr(model, "get_env"):  # a bare policy
-        return model
-    light: Any = without_training_state(model)
-    light.env = SimpleNamespace(stacked_obs=_stack_of(model))
-    return light
 
 
 def counts_from_start(model: Any) -> bool:

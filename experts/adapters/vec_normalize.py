@@ -1,5 +1,7 @@
 """Finding the `VecNormalize` that an SB3 model was trained under. A model's file does not hold it."""
 
+import copy
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -40,6 +42,14 @@ def trained_under(model: Any, of_env: Any) -> Any:
             "rewards were normalised"
         )
     return None
+
+
+def frozen_copy(vec_normalize: Any) -> SimpleNamespace | None:
+    """All of a `VecNormalize` that shapes observations. The object itself cannot be copied once it has no env."""
+    if vec_normalize is None:
+        return None
+    names = ("norm_obs", "obs_rms", "epsilon", "clip_obs", "observation_space")
+    return SimpleNamespace({name: copy.deepcopy(vars(vec_normalize).get(name)) for name in names})
 
 
 def surely_normalised(saved: dict[str, Any], off_policy: bool, space: Space) -> bool:

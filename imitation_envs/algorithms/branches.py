@@ -5,7 +5,15 @@ import numpy as np
 from imitation_envs.experts.adapters.base import ExpertAdapter
 from imitation_envs.experts.base import Oracle
 from imitation_envs.learning.policy import Inputs
+from imitation_envs.spaces.clipping import Clipping
 from imitation_envs.spaces.types import Flags
+
+
+class _Unrecorded(Clipping):
+    """A roll-out's actions are no labels, so they are clipped with no count and no warning."""
+
+    def record(self, excess: np.ndarray, example: object, space: object) -> None:
+        pass
 
 
 class Branch:
@@ -13,6 +21,7 @@ class Branch:
 
     def __init__(self, expert_adapter: ExpertAdapter, trials: np.ndarray) -> None:
         self.expert_adapter, self.adapter = expert_adapter, expert_adapter.adapter
+        expert_adapter.clipping, expert_adapter.wants_probabilities = _Unrecorded(expert_adapter.who), False
         self.trials = trials  # of each sub-env; -1 where it has none, or its episode has ended
 
     def inputs(self, rng: np.random.Generator) -> Inputs:

@@ -3,7 +3,6 @@
 import contextlib
 import copy
 import itertools
-import pickle
 import random
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
@@ -17,12 +16,14 @@ from imitation_envs.adapters import gymnasium as internals
 from imitation_envs.adapters.base import EnvAdapter
 from imitation_envs.adapters.kinds import adapt_env
 from imitation_envs.adapters.layers import is_game, is_native, is_single, layers
+from imitation_envs.adapters.views import FunctionView
 from imitation_envs.algorithms.branches import Branch, GameBranch, take_rows
 from imitation_envs.common import pickling
 from imitation_envs.experts.adapters.base import BatchAdapter, ExpertAdapter, FunctionAdapter
 from imitation_envs.experts.adapters.kinds import adapt_expert
-from imitation_envs.experts.base import Expert, privileged
-from imitation_envs.experts.copying import Detached
+from imitation_envs.experts.adapters.remote import RemoteAdapter
+from imitation_envs.experts.base import privileged
+from imitation_envs.experts.copying import Detached, detach_if_tied
 from imitation_envs.runner import play
 
 # Wrappers that change no observation, action or reward. They go by name, as SB3 may not be installed.
@@ -67,9 +68,9 @@ class _CopySnapshots(Snapshots):
     An env with `get_state` and `set_state` is not copied: copies of its wrappers play it, and it is then set back.
     """
 
-    def __init__(self, expert_adapter: ExpertAdapter, closure: Detached | None) -> None:
+    def __init__(self, expert_adapter: ExpertAdapter, closures: dict[int, Detached]) -> None:
         super().__init__(expert_adapter)
-        self._closure = closure
+        self._closures = closures
         adapter, stacks = self.adapter, _stacks(self.adapter.env)
         if len(stacks) == 1 and not is_single(adapter.env) and not is_native(adapter.env):
             raise ValueError(
@@ -80,7 +81,7 @@ class _CopySnapshots(Snapshots):
         savers = [[layer for layer in stack if _saves_state(layer)] for stack in stacks]
         self._restored = [(found[0], stack[-1]) for found, stack in zip(savers, stacks) if found]
         shared = [adapter.actions, adapter.batcher, *(base for _, base in self._restored)]
-        shared += [] if isinstance(expert_adapter.expert, Expert) else [expert_adapter.expert]
+        shared += expert_adapter.unchanging_parts()
         everything = [vars(layer) for stack in stacks for layer in stack]
         shared += [each.get(name) for each in everything for name in _FIXED]
         shared += [value for each in everything for value in each.values() if _is_scenery(value)]
@@ -113,13 +114,10 @@ class _CopySnapshots(Snapshots):
             if "venv" in vars(layer):  # an SB3 wrapper; VecNormalize would leave its env out of a copy
                 twin = memo[id(layer)] = object.__new__(type(layer))
                 vars(twin).update(copy.deepcopy(vars(layer), memo))
+        env = copy.deepcopy(self.adapter.env, memo)
+        memo |= {key: closure.attached(env) for key, closure in self._closures.items()}
         memo[id(self.expert_adapter.on_answer)] = None  # a checkpoint hears of no roll-out
-        expert_adapter = copy.deepcopy(self.expert_adapter, memo)
-        return (
-            adapt_expert(self._closure.attached(expert_adapter.adapter.env), expert_adapter.adapter)
-            if self._closure
-            else expert_adapter
-        )
+        return copy.deepcopy(self.expert_adapter, memo)
 
     def verify(self) -> None:
         adapter, rng = self.adapter, np.random.default_rng(0)
@@ -189,18 +187,19 @@ def _twin(adapter: EnvAdapter) -> EnvAdapter | None:
     return twin
 
 
-def _closure(expert_adapter: ExpertAdapter) -> Detached | None:
-    """A function that refers to the env itself. In a roll-out it must refer to the copy."""
-    if type(expert_adapter) in (FunctionAdapter, BatchAdapter):
-        with contextlib.suppress(TypeError, pickle.PicklingError):  # then it can only be shared
-            detached = Detached(expert_adapter.expert, expert_adapter.adapter.env)
-            return detached if detached.refers_to_env else None
-    return None
+def _closures(expert_adapter: ExpertAdapter) -> dict[int, Detached]:
+    """By id, the expert and the views that refer to the env itself. In a roll-out they must refer to the copy."""
+    adapter = expert_adapter.adapter
+    functions: list[object] = [view for view in vars(adapter).values() if isinstance(view, FunctionView)]
+    if type(expert_adapter) in (FunctionAdapter, BatchAdapter, RemoteAdapter):
+        functions.append(expert_adapter.expert)
+    detached = {id(function): detach_if_tied(function, adapter.env) for function in functions}
+    return {key: closure for key, closure in detached.items() if closure}
 
 
 def snapshots_for(expert_adapter: ExpertAdapter) -> Snapshots:
     """The fastest way to branch off the env that this expert is tied to."""
     reads_one_env = isinstance(expert_adapter.expert, privileged) and not is_native(expert_adapter.adapter.env)
-    closure = _closure(expert_adapter)
-    twin = None if reads_one_env or closure or expert_adapter.remembers else _twin(expert_adapter.adapter)
-    return _GameSnapshots(expert_adapter, twin) if twin else _CopySnapshots(expert_adapter, closure)
+    closures = _closures(expert_adapter)
+    twin = None if reads_one_env or closures or expert_adapter.remembers else _twin(expert_adapter.adapter)
+    return _GameSnapshots(expert_adapter, twin) if twin else _CopySnapshots(expert_adapter, closures)

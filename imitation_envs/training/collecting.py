@@ -119,18 +119,17 @@ def collecting(labeller: Labeller, plan: Plan, counts: Counts, policy: PolicyDri
             yield next(playing)
 
     before = labeller.beta, labeller.hooks
-    clipped = labeller.expert_adapter.clipped
     try:
         labeller.beta, labeller.hooks, labeller.driver = plan.beta, plan.hooks, policy
         yield steps()
     finally:
         labeller.beta, labeller.hooks = before
         labeller.driver = None
-        counts.clipped += labeller.expert_adapter.clipped - clipped
 
 
 def late_labels_for(labeller: Labeller, plan: Plan) -> LateLabels | None:
     """What lets the env go on without waiting for answers, if the expert is remote and the plan allows it."""
-    if isinstance(labeller.expert_adapter, RemoteAdapter) and not any(hook.needs_answers for hook in plan.hooks):
-        return LateLabels(labeller.expert_adapter, labeller.recorder)
-    return None
+    expert = labeller.expert_adapter
+    if not isinstance(expert, RemoteAdapter) or any(hook.needs_answers for hook in plan.hooks):
+        return None
+    return LateLabels(expert, labeller.recorder) if expert.may_answer_late else None

@@ -31,6 +31,7 @@ class Collector:
         self.recorders = [labeller.recorder]
         self.counts = [Counts() for _ in range(workers)]
         self.plan: Plan | None = None
+        labeller.expert_adapter.newly_clipped()  # those before the run do not count
         self.settled = True  # False in the middle of a step, where there is no position
         # Whether the steps since a position can be played again, with their answers taken from the journal.
         self.replays = has_positions(labeller) and not isinstance(labeller.expert_adapter, RemoteAdapter)
@@ -71,6 +72,8 @@ class Collector:
             if late_labels:
                 late_labels.stop()
             raise
+        finally:
+            self.counts[0].clipped += self.labeller.expert_adapter.newly_clipped()
         return complete and all_in
 
     def _play(self, plan: Plan) -> None:

@@ -142,7 +142,7 @@ def test_no_expert_is_needed_until_a_label_is():
 def test_a_name_goes_round_any_expert():
     table = {0: 1}
     adapter = adapt_expert(named(table, "ann"), adapt_env(gym.make("FrozenLake-v1")))
-    assert adapter.name == "ann" and adapter.expert is table and adapter.marked_expert == named(table, "ann")
+    assert adapter.name == "ann" and adapter.expert is table
     with pytest.raises(TypeError, match="the name comes second"):
         named("ann", table)
     with pytest.raises(TypeError, match="Any expert may return an Answer"):

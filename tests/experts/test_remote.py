@@ -144,9 +144,10 @@ def test_an_interruption_is_passed_on_and_not_retried(is_async):
 
 
 def test_late_answers_are_checked_and_waiting_questions_can_be_withdrawn():
-    started, release = threading.Event(), threading.Event()
+    started, release, calls = threading.Event(), threading.Event(), []
 
     def expert(obs):
+        calls.append(obs[0])
         started.set()
         release.wait(NEVER)
         return int(obs[0])
@@ -155,11 +156,12 @@ def test_late_answers_are_checked_and_waiting_questions_can_be_withdrawn():
     first, second = (adapter.submit(np.float32([1, 0]), None, "step 1") for _ in range(2))
     started.wait(NEVER)
     assert copy.deepcopy(adapter).expert is adapter.expert
-    adapter.close()
+    second.cancel()
     release.set()
-    assert first.result(NEVER).action == 1 and second.cancelled()
+    assert first.result(NEVER).action == 1
     with pytest.raises(ValueError, match="at step 9 the expert answered 7, which is not in Discrete"):
         adapter.submit(np.float32([7, 0]), None, "step 9").result(NEVER)
+    assert calls == [1, 7]
 
 
 def test_it_travels_to_a_worker_after_use():

@@ -90,3 +90,14 @@ os._exit(1)
     variables = os.environ | {"PYTHONPATH": os.pathsep.join([str(tmp_path), *sys.path])}
     result = subprocess.run([sys.executable, "-c", program], env=variables, capture_output=True, text=True, timeout=120)
     assert result.stdout == "the worker runs\n"
+
+
+@pytest.mark.filterwarnings("ignore:NormalizeObservation")
+def test_a_factorys_env_is_given_the_statistics_of_ours():
+    def make():
+        return gym.wrappers.NormalizeObservation(cartpole())
+
+    inner = make()
+    inner.obs_rms.update(np.random.default_rng(0).normal(3, 2, (500, 4)))
+    env = DAggerWrapper(inner, lambda obs: 0)
+    assert first_label(serialization.unpack(serialization.pack(env.labeller, make))) == first_label(env.labeller)

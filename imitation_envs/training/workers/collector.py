@@ -7,6 +7,7 @@ provisionally, until it has caught up. A job's rows count once its result is her
 
 import contextlib
 import dataclasses
+import functools
 import math
 import time
 import uuid
@@ -42,7 +43,7 @@ class WorkerCollector(collector.Collector):
     def __init__(self, labeller: Labeller, config: RunConfig) -> None:
         super().__init__(labeller, config.workers)
         self._engine = ENGINES[config.engine]
-        self._setup = pack(labeller, config.env_factory)
+        self._env_factory = config.env_factory
         self._workers: list[Any] = []
         self.recorders = [Recorder(labeller.dataset, labeller.adapter.num_envs) for _ in range(config.workers)]
         self.replays = False
@@ -52,6 +53,11 @@ class WorkerCollector(collector.Collector):
         self._ticks = 2  # in the next job
         self._until_tick = 0  # of the jobs under way
         self._held: dict[int, Result] = {}  # by worker, their results so far
+
+    @functools.cached_property
+    def _setup(self) -> bytes:
+        """Made for the first job, by when a checkpoint has given the env its normalisers' statistics."""
+        return pack(self.labeller, self._env_factory)
 
     def restart(self, seed: int) -> None:
         """Have each worker begin new episodes with its next job."""

@@ -18,7 +18,6 @@ from imitation_envs.adapters.subenvs import in_each
 from imitation_envs.adapters.views import ViewArgument
 from imitation_envs.common import pickling
 from imitation_envs.experts.adapters.sb3 import SB3ExpertAdapter
-from imitation_envs.experts.adapters.sb3_inputs import for_worker
 from imitation_envs.experts.base import AnyExpert, with_probabilities
 from imitation_envs.experts.copying import Detached
 from imitation_envs.spaces.compatibility import check_spaces, layout
@@ -93,6 +92,7 @@ class _Setup:
     expert_space: gym.Space
     action_space: gym.Space
     num_envs: int
+    normalizers: dict[str, np.ndarray] | None = None  # for an env that the factory makes afresh
 
 
 def pack(labeller: Labeller, env_factory: Callable[[], AnyEnv] | None) -> bytes:
@@ -104,7 +104,7 @@ def pack(labeller: Labeller, env_factory: Callable[[], AnyEnv] | None) -> bytes:
     adapter, env = labeller.adapter, labeller.adapter.env
     expert = labeller.expert_adapter.expert
     if isinstance(labeller.expert_adapter, SB3ExpertAdapter):
-        expert = for_worker(expert)
+        expert = labeller.expert_adapter.model_for_worker()
     if labeller.expert_adapter.wants_probabilities:
         expert = with_probabilities(expert)
     shape = adapter.observation_space, adapter.expert_space, adapter.action_space, adapter.num_envs
@@ -112,7 +112,7 @@ def pack(labeller: Labeller, env_factory: Callable[[], AnyEnv] | None) -> bytes:
         detached = None
         with contextlib.suppress(Exception):  # which is no fault if the factory brings its own expert
             detached = Detached((expert, adapter.views), env, _WorkerPickler)
-        return dumps(_Setup(env_factory, detached, *shape))
+        return dumps(_Setup(env_factory, detached, *shape, adapter.normalizer_state()))
     try:
         packed = dumps(_Setup(lambda: env, (expert, adapter.views), *shape))
     except Exception as error:
@@ -163,4 +163,5 @@ def unpack(packed: bytes) -> Labeller:
         raise ValueError(f"env_factory must give the expert the same view, {setup.expert_space}, with expert_obs=")
     if adapter.num_envs != setup.num_envs:
         raise ValueError(f"env_factory must make {setup.num_envs} envs at once, as the wrapped env has")
+    adapter.load_normalizer_state(setup.normalizers or {})
     return labeller

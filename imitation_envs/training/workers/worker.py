@@ -91,6 +91,7 @@ class _Work:
             failure = _portable(error)
             self._settle_after_error()
         dataset, counts = labeller.dataset, self._counts
+        counts.clipped += labeller.expert_adapter.newly_clipped()
         dataset.flush()
         return Result(
             steps=dataset.joined(),
