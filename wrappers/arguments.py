@@ -7,8 +7,8 @@ from typing import Any, Self
 
 import gymnasium as gym
 
-from imitation_envs.adapters.kinds import adapt_env, kind_of
-from imitation_envs.adapters.layers import AnyEnv
+from imitation_envs.adapters.kinds import adapt_env
+from imitation_envs.adapters.layers import AnyEnv, kind_of
 from imitation_envs.adapters.views import ViewArgument
 from imitation_envs.adapters.warm_up import fill_blank_normalizers
 from imitation_envs.experts.base import Expert

@@ -5,9 +5,9 @@ from concurrent.futures import Future, as_completed
 
 import numpy as np
 
+from imitation_envs.adapters.detached import detach_if_tied
 from imitation_envs.experts.adapters.base import ExpertAdapter, abstains, take_answer
 from imitation_envs.experts.base import Answer
-from imitation_envs.experts.copying import detach_if_tied
 from imitation_envs.spaces.types import Flags, Observation
 
 type Question = Future[Answer | None]

@@ -157,7 +157,12 @@ class EnvAdapter(ABC):
     def copy_views(self, other: EnvAdapter) -> None:
         """Use the views of an adapter whose env has the same observations."""
         if other.has_views:
-            self.set_views(other.views, other._learner_view, other._expert_view)
+            self.set_views(other.views, other._learner_view.on(self.env), other._expert_view.on(self.env))
+
+    @property
+    def views_read_env(self) -> bool:
+        """Whether a view looks at the env itself, so that an env of another kind or width cannot stand in for it."""
+        return self.has_views and (self._learner_view.reads_env or self._expert_view.reads_env)
 
     def show(self, raw: Batch) -> None:
         """Make these the present observations, as if the env had returned them."""

@@ -1,25 +1,16 @@
-"""Telling what kind of env a user has passed, and making its adapter."""
+"""Making the adapter that suits the env that a user has passed."""
 
 import contextlib
-import sys
-from typing import Literal
 
 import gymnasium as gym
 
 from imitation_envs.adapters.base import EnvAdapter
 from imitation_envs.adapters.batched_env import BatchedEnvAdapter
-from imitation_envs.adapters.layers import AnyEnv, is_single, layers
+from imitation_envs.adapters.layers import AnyEnv, layers
+from imitation_envs.adapters.layers import kind_of as kind_of
 from imitation_envs.adapters.single import SingleAdapter
 from imitation_envs.adapters.vector import VectorAdapter
 from imitation_envs.adapters.views import FunctionView, KeyView, View, ViewArgument
-
-
-def kind_of(env: object) -> Literal["single", "vector", "sb3"] | None:
-    """Which of the three env APIs this has, if any. A `gym.Env` that plays a batch counts as a vector env."""
-    if isinstance(env, gym.Env | gym.vector.VectorEnv):
-        return "single" if is_single(env) else "vector"
-    sb3 = sys.modules.get("stable_baselines3.common.vec_env")  # whoever has a VecEnv has imported it
-    return "sb3" if sb3 and isinstance(env, sb3.VecEnv) else None
 
 
 def adapt_env(env: AnyEnv, learner_obs: ViewArgument = None, expert_obs: ViewArgument = None) -> EnvAdapter:
@@ -38,12 +29,12 @@ def _make_view(name: str, argument: ViewArgument, adapter: EnvAdapter) -> View:
     if not callable(argument):
         return KeyView(name, argument, space)
     with contextlib.suppress(Exception):
-        return FunctionView(argument, space, adapter.to_env)
+        return FunctionView(argument, adapter.env, space, adapter.to_env)
     adapter.reset()  # the function may need tensors, or an env that is under way
     with contextlib.suppress(Exception):
-        return FunctionView(argument, space, adapter.to_env)
+        return FunctionView(argument, adapter.env, space, adapter.to_env)
     try:  # or it may take real observations only
-        return FunctionView(argument, space, adapter.to_env, examples=adapter.obs)
+        return FunctionView(argument, adapter.env, space, adapter.to_env, examples=adapter.obs)
     except Exception as error:
         raise ValueError(f"{name} fails on the env's first observation: {error!r}") from error
 

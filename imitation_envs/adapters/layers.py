@@ -1,7 +1,8 @@
 """What an env is made of: its wrappers, and the kind of env inside them."""
 
 import inspect
-from typing import TYPE_CHECKING, Any
+import sys
+from typing import TYPE_CHECKING, Any, Literal
 
 import gymnasium as gym
 
@@ -43,6 +44,14 @@ def is_single(env: AnyEnv) -> bool:
     # A single env may merely know how many there are of it.
     has_rows = is_batched(env.observation_space, num_envs) and is_batched(env.action_space, num_envs)
     return single_space is None and not has_rows and find_attribute(env, "device") is None
+
+
+def kind_of(env: object) -> Literal["single", "vector", "sb3"] | None:
+    """Which of the three env APIs this has, if any. A `gym.Env` that plays a batch counts as a vector env."""
+    if isinstance(env, gym.Env | gym.vector.VectorEnv):
+        return "single" if is_single(env) else "vector"
+    sb3 = sys.modules.get("stable_baselines3.common.vec_env")  # whoever has a VecEnv has imported it
+    return "sb3" if sb3 and isinstance(env, sb3.VecEnv) else None
 
 
 def is_batched(space: gym.Space, num_envs: int) -> bool:

@@ -176,7 +176,7 @@ class VectorAdapter(EnvAdapter):
 def twin_of(adapter: EnvAdapter, num_envs: int) -> EnvAdapter | None:
     """`EnvAdapter.twin`, for every kind of adapter."""
     *wrappers, base = (layer for layer in layers(adapter.env) if type(layer).__name__ != "GameVecEnv")
-    if not is_game(base) or not all(type(layer) in _CHECKS for layer in wrappers):
+    if not is_game(base) or not all(type(layer) in _CHECKS for layer in wrappers) or adapter.views_read_env:
         return None
     twin = VectorAdapter(base.batched(num_envs))
     twin.metadata = adapter.metadata

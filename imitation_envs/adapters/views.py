@@ -1,5 +1,7 @@
 """What the learner or the expert sees of an observation: `learner_obs=` and `expert_obs=`."""
 
+import copy
+import functools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -7,6 +9,8 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
+from imitation_envs.adapters.detached import Detached, detach_if_tied
+from imitation_envs.adapters.layers import AnyEnv
 from imitation_envs.spaces.inference import infer_space
 from imitation_envs.spaces.nested import Batcher, children, count, take
 from imitation_envs.spaces.types import Batch
@@ -30,14 +34,16 @@ class batched:
 class View:
     """Call it with a batch of raw observations to get a batch in `space`. This base class shows everything."""
 
+    reads_env = False  # whether it looks at the env itself, as `lambda obs: env.render()` does
+
     def __init__(self, space: spaces.Space) -> None:
         self.space = space
 
     def __call__(self, raw: Any, to_env: ToEnv) -> Batch:
         return raw
 
-    def __deepcopy__(self, memo: dict[int, Any]) -> View:
-        """It has no state, and its function may hold a large model."""
+    def on(self, env: AnyEnv) -> View:
+        """The same view for another env of the same kind."""
         return self
 
 
@@ -80,9 +86,15 @@ class FunctionView(View):
     """A user's function. It gets copies, as the env's own kind of array. Its space is found by trying it out."""
 
     def __init__(
-        self, function: Callable[[Any], Any], raw_space: spaces.Space, to_env: ToEnv, examples: Batch | None = None
+        self,
+        function: Callable[[Any], Any],
+        env: AnyEnv,
+        raw_space: spaces.Space,
+        to_env: ToEnv,
+        examples: Batch | None = None,
     ) -> None:
         self._function = function
+        self._env = env
         self._raw_batcher = Batcher(raw_space)
         with np.errstate(all="ignore"):  # made-up observations may be impossible ones
             space = infer_space(
@@ -94,6 +106,26 @@ class FunctionView(View):
     def __call__(self, raw: Any, to_env: ToEnv) -> Batch:
         outputs = self._outputs(raw, to_env)
         return self._batcher.many(outputs) if isinstance(self._function, batched) else self._batcher.stack(outputs)
+
+    @property
+    def reads_env(self) -> bool:  # type: ignore[override]
+        return self._detached is not None
+
+    def on(self, env: AnyEnv) -> View:
+        if self._detached is None:
+            return self
+        moved = copy.copy(self)
+        moved._function, moved._env = self._detached.attached(env), env
+        return moved
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> View:
+        """A function that does not read the env is shared, as it may hold a large model."""
+        return self.on(copy.deepcopy(self._env, memo)) if self.reads_env else self
+
+    @functools.cached_property
+    def _detached(self) -> Detached | None:
+        """The function without the env, if it refers to that."""
+        return detach_if_tied(self._function, self._env)
 
     def _outputs(self, raw: Batch, to_env: ToEnv) -> Any:
         if isinstance(self._function, batched):

@@ -14,16 +14,15 @@ from gymnasium.utils.env_checker import data_equivalence
 
 from imitation_envs.adapters import gymnasium as internals
 from imitation_envs.adapters.base import EnvAdapter
+from imitation_envs.adapters.detached import Detached, detach_if_tied
 from imitation_envs.adapters.kinds import adapt_env
 from imitation_envs.adapters.layers import is_game, is_native, is_single, layers
-from imitation_envs.adapters.views import FunctionView
 from imitation_envs.algorithms.branches import Branch, GameBranch, take_rows
 from imitation_envs.common import pickling
 from imitation_envs.experts.adapters.base import BatchAdapter, ExpertAdapter, FunctionAdapter
 from imitation_envs.experts.adapters.kinds import adapt_expert
 from imitation_envs.experts.adapters.remote import RemoteAdapter
 from imitation_envs.experts.base import privileged
-from imitation_envs.experts.copying import Detached, detach_if_tied
 from imitation_envs.runner import play
 
 # Wrappers that change no observation, action or reward. They go by name, as SB3 may not be installed.
@@ -103,7 +102,7 @@ class _CopySnapshots(Snapshots):
                 undo.callback(internals.set_generator, base, copy.deepcopy(internals.generator_of(base)))
                 undo.callback(saver.set_state, copy.deepcopy(saver.get_state()))
             for base in self._bases:
-                if vars(base).get("render_mode"):
+                if vars(base).get("render_mode") not in (None, "rgb_array"):  # a view may render an array
                     undo.callback(setattr, base, "render_mode", base.render_mode)
                     base.render_mode = None
             yield Branch(self._copy(), trials)
@@ -177,7 +176,7 @@ def _twin(adapter: EnvAdapter) -> EnvAdapter | None:
     if not all(type(layer).__name__ in _ONLOOKERS for stack in stacks for layer in stack[:-1]):
         return None
     playing = stacks[1:] or stacks
-    if not all(is_game(stack[-1]) for stack in playing):
+    if not all(is_game(stack[-1]) for stack in playing) or adapter.views_read_env:
         return None
     if stacks[1:] and len({pickling.dumps((s[-1].game, adapt_env(s[0]).metadata)) for s in playing}) > 1:
         return None
@@ -188,13 +187,11 @@ def _twin(adapter: EnvAdapter) -> EnvAdapter | None:
 
 
 def _closures(expert_adapter: ExpertAdapter) -> dict[int, Detached]:
-    """By id, the expert and the views that refer to the env itself. In a roll-out they must refer to the copy."""
-    adapter = expert_adapter.adapter
-    functions: list[object] = [view for view in vars(adapter).values() if isinstance(view, FunctionView)]
-    if type(expert_adapter) in (FunctionAdapter, BatchAdapter, RemoteAdapter):
-        functions.append(expert_adapter.expert)
-    detached = {id(function): detach_if_tied(function, adapter.env) for function in functions}
-    return {key: closure for key, closure in detached.items() if closure}
+    """By its id, an expert that refers to the env itself. In a roll-out it must refer to the copy."""
+    if type(expert_adapter) not in (FunctionAdapter, BatchAdapter, RemoteAdapter):
+        return {}
+    detached = detach_if_tied(expert_adapter.expert, expert_adapter.adapter.env)
+    return {id(expert_adapter.expert): detached} if detached else {}
 
 
 def snapshots_for(expert_adapter: ExpertAdapter) -> Snapshots:

@@ -6,6 +6,7 @@ import numpy as np
 from gymnasium import spaces
 
 from imitation_envs.spaces.nested import is_image, leaves, split
+from imitation_envs.spaces.tensors import to_numpy
 from imitation_envs.spaces.types import Batch
 
 type Categorical = spaces.Discrete | spaces.MultiDiscrete
@@ -64,7 +65,8 @@ class Features:
     def __call__(self, observations: Batch) -> np.ndarray:
         columns = []
         for part, (leaf, categorical, scaled) in zip(split(self.space, observations), self._leaves):
-            flat = one_hot(leaf, part) if categorical else part.reshape(len(part), -1)
+            array = to_numpy(part)
+            flat = one_hot(leaf, array) if categorical else array.reshape(len(array), -1)
             if scaled:
                 flat = np.divide(flat, 255, dtype=self.dtype)
             columns.append(flat.astype(self.dtype, copy=False))

@@ -1,5 +1,7 @@
 """`learner_obs=` and `expert_obs=`."""
 
+import copy
+
 import gymnasium as gym
 import numpy as np
 import pytest
@@ -74,6 +76,22 @@ def test_a_view_may_need_a_running_env():
         env.step(0)
     drive(env, 3)
     assert env.dataset.observations.ravel().tolist() == [0, 2, 4]
+
+
+def test_a_view_that_reads_the_env_follows_it_into_a_copy_and_allows_no_twin():
+    def make():
+        return gym.make("imitation_envs/Tightrope-v0")
+
+    env = make()
+    adapter = adapt_env(env, lambda obs: np.float32(env.unwrapped.state["steps"]))
+    adapter.reset(0)
+    other = adapt_env(make())
+    other.copy_views(adapter)
+    other.reset(0)
+    for one in (other, copy.deepcopy(adapter)):
+        one.step(one.actions.blank(1))
+        assert one.obs.item() == 1
+    assert adapter.twin(2) is None and env.unwrapped.state["steps"] == 0
 
 
 @pytest.mark.parametrize(

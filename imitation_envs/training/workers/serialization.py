@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 import gymnasium as gym
 import numpy as np
 
+from imitation_envs.adapters.detached import Detached
 from imitation_envs.adapters.kinds import adapt_env, kind_of
 from imitation_envs.adapters.layers import AnyEnv
 from imitation_envs.adapters.subenvs import in_each
@@ -19,7 +20,6 @@ from imitation_envs.adapters.views import ViewArgument
 from imitation_envs.common import pickling
 from imitation_envs.experts.adapters.sb3 import SB3ExpertAdapter
 from imitation_envs.experts.base import AnyExpert, with_probabilities
-from imitation_envs.experts.copying import Detached
 from imitation_envs.spaces.compatibility import check_spaces, layout
 from imitation_envs.spaces.features import Features
 from imitation_envs.wrappers.labeller import Labeller

@@ -1,12 +1,11 @@
-"""Copying an expert that refers to its env, as a closure often does, so that the copy refers to another env."""
+"""Copying an expert or a view that refers to its env, as a closure often does, for another env."""
 
 import contextlib
 import io
 import pickle
 from typing import Any
 
-from imitation_envs.adapters.kinds import kind_of
-from imitation_envs.adapters.layers import AnyEnv, layers
+from imitation_envs.adapters.layers import AnyEnv, kind_of, layers
 from imitation_envs.common.pickling import Pickler
 
 
