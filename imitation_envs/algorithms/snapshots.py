@@ -116,7 +116,9 @@ class _CopySnapshots(Snapshots):
         env = copy.deepcopy(self.adapter.env, memo)
         memo |= {key: closure.attached(env) for key, closure in self._closures.items()}
         memo[id(self.expert_adapter.on_answer)] = None  # a checkpoint hears of no roll-out
-        return copy.deepcopy(self.expert_adapter, memo)
+        copied = copy.deepcopy(self.expert_adapter, memo)
+        copied.expert = memo.get(id(copied.expert), copied.expert)  # deepcopy looks no function up in its memo
+        return copied
 
     def verify(self) -> None:
         adapter, rng = self.adapter, np.random.default_rng(0)
