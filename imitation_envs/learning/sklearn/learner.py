@@ -142,7 +142,7 @@ class SklearnLearner(Learner):
         """One for each estimator, over the labels from position `first` on."""
         actions = Actions(examples.action_space)
         labels = examples.actions(slice(first, None))
-        probabilities = examples.probabilities(slice(first, None)) if hasattr(examples, "probabilities") else None
+        probabilities = examples.probabilities(slice(first, None))
         if regresses(self.estimator):
             values = _regression_targets(actions, labels, probabilities)
         else:
