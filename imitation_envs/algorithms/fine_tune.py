@@ -3,7 +3,8 @@
 import sys
 from typing import TYPE_CHECKING, TypedDict, Unpack
 
-from imitation_envs.adapters.subenvs import in_each, layers
+from imitation_envs.adapters.layers import layers
+from imitation_envs.adapters.subenvs import in_each
 from imitation_envs.common.checks import check_count, check_share
 
 if TYPE_CHECKING:

@@ -11,7 +11,8 @@ import numpy as np
 from gymnasium import spaces
 
 from imitation_envs.adapters.base import EnvAdapter
-from imitation_envs.adapters.kinds import adapt_env, kind_of
+from imitation_envs.adapters.kinds import adapt_env
+from imitation_envs.adapters.layers import kind_of
 from imitation_envs.adapters.views import ViewArgument
 from imitation_envs.cli import user_code
 from imitation_envs.cli.folders import NORMALIZER, remembered, run_folder_of

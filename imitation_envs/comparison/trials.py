@@ -7,8 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from imitation_envs import wrappers
-from imitation_envs.adapters.kinds import kind_of
-from imitation_envs.adapters.layers import AnyEnv
+from imitation_envs.adapters.layers import AnyEnv, kind_of
 from imitation_envs.comparison.report import Record, Records
 from imitation_envs.evaluation import evaluate
 from imitation_envs.experts.base import AnyExpert

@@ -11,7 +11,8 @@ torch = pytest.importorskip("torch", reason="needs the torch extra")
 from sklearn.linear_model import Ridge
 
 from imitation_envs import evaluate
-from imitation_envs.adapters.kinds import adapt_env, kind_of
+from imitation_envs.adapters.kinds import adapt_env
+from imitation_envs.adapters.layers import kind_of
 from imitation_envs.experts import batched
 from imitation_envs.wrappers import DAggerWrapper, VectorDAggerWrapper
 from simulators import IsaacPoints, ManiSkillPoints, ManiSkillVectorPoints, NumpyPoints

@@ -13,8 +13,8 @@ import gymnasium as gym
 import numpy as np
 
 from imitation_envs.adapters.detached import Detached
-from imitation_envs.adapters.kinds import adapt_env, kind_of
-from imitation_envs.adapters.layers import AnyEnv
+from imitation_envs.adapters.kinds import adapt_env
+from imitation_envs.adapters.layers import AnyEnv, kind_of
 from imitation_envs.adapters.subenvs import in_each
 from imitation_envs.adapters.views import ViewArgument
 from imitation_envs.common import pickling
