@@ -13,9 +13,10 @@ from gymnasium import spaces
 
 from imitation_envs import Dataset, Policy
 from imitation_envs.data.examples import Examples
+from imitation_envs.data.tables import NO_ENV
 from imitation_envs.learning.composites import MixturePolicy, StepwisePolicy
 from imitation_envs.learning.kinds import as_learner
-from imitation_envs.spaces.nested import join, leaves, split
+from imitation_envs.spaces.nested import count, join, leaves, split
 from imitation_envs.wrappers import VectorDAggerWrapper
 from imitation_envs.wrappers.hooks import StepHook
 from toys import Draws
@@ -46,10 +47,19 @@ def fit(learner, observation_space=STATE, action_space=CHOICE, rows=60):
     return fit_to(learner, observation_space, action_space, observations, labels)
 
 
+def labelled(observation_space, action_space, observations, labels):
+    """A dataset in these very spaces, of labels that belong to no episode."""
+    dataset, rows = Dataset(observation_space, action_space), count(observation_space, observations)
+    actions = dataset.actions.check_many(labels, rows, "the labels include")
+    columns = {"expert_action": actions, "executed_action": actions, "reward": 0, "env_index": NO_ENV, "round": 0}
+    columns |= {"labelled": True, "expert_queried": True, "expert_acted": True}
+    dataset.append_joined(dataset.codec.pack(observations) | columns, rows)
+    return dataset
+
+
 def fit_to(learner, observation_space, action_space, observations, labels):
     """A policy for these labels."""
-    dataset = Dataset(observation_space, action_space)
-    dataset._add_labels(observations, labels)
+    dataset = labelled(observation_space, action_space, observations, labels)
     with warnings.catch_warnings(action="ignore"):  # that so few steps do not converge
         return as_learner(learner).fit(Examples(dataset), 0)
 
@@ -224,14 +234,13 @@ class Walk(gym.Env):
 
 class Sometimes(StepHook):
     def before(self, step, labeller):
-        step.weight = labeller.adapter.rng.random(len(step.ask), np.float32)
-        step.ask = step.ask & (step.weight < 0.5)
+        step.weight = labeller.adapter.rng.random(len(step.query_mask), np.float32)
+        step.query_mask = step.query_mask & (step.weight < 0.5)
 
 
 def played(observation_space=MIXED, action_space=TORQUES, steps=5):
     """Two rounds on two envs after three recorded labels: with unlabelled steps, and episodes in every state."""
-    dataset = Dataset(observation_space, action_space)
-    dataset._add_labels(draw(observation_space, 3), draw(action_space, 3))
+    dataset = labelled(observation_space, action_space, draw(observation_space, 3), draw(action_space, 3))
     makers = [lambda length=length: Walk(observation_space, action_space, length) for length in (3, 4)]
     env = VectorDAggerWrapper(
         gym.vector.SyncVectorEnv(makers),
@@ -254,7 +263,7 @@ def assert_same(loaded, dataset):
     for name in ("observation_space", "action_space"):
         assert getattr(loaded, name) == getattr(dataset, name)
         assert repr(getattr(loaded, name)) == repr(getattr(dataset, name))  # which shows dtypes and the keys' order
-    assert (len(loaded), loaded.lanes) == (len(dataset), dataset.lanes)
-    for ours, theirs in [(loaded.steps, dataset.steps), (loaded.all_ends(), dataset.all_ends())]:
+    assert (len(loaded), loaded.env_count) == (len(dataset), dataset.env_count)
+    for ours, theirs in zip(*([one.steps, one.labels, one.all_ends()] for one in (loaded, dataset))):
         for name, column in theirs.rows().items():
             np.testing.assert_array_equal(ours[name], column, name, strict=True)

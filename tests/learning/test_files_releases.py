@@ -45,10 +45,11 @@ def test_a_stored_dataset_has_all_that_it_had(path):
     assert [repr(dataset.observation_space), repr(dataset.action_space)] == content["spaces"]
     for name in ("expert_actions", "executed_actions", "expert_acted", "expert_queried", "rounds"):
         assert getattr(dataset, name).tolist() == content[name]
-    assert dataset.steps["weight"].tolist() == content["weights"]
+    assert dataset.weights.tolist() == np.compress(dataset.joined()["labelled"], content["weights"]).tolist()
     assert [part.tolist() for part in split(dataset.observation_space, dataset.observations)] == content["observations"]
     for episode, stored in zip(dataset.episodes, content["episodes"], strict=True):
         fields = vars(episode) | {"observations": split(dataset.observation_space, episode.observations)}
+        fields = {name: fields[name] for name in stored}
         assert json.loads(json.dumps(fields, default=np.ndarray.tolist)) == stored
 
 

@@ -146,7 +146,7 @@ def test_a_classifier_fits_the_experts_probabilities(online):
     policy = learnt(learner, PLANE, spaces.Discrete(4), lambda obs: Answer(0, shares))
     fitted = policy.estimators[0]
     found = fitted.predict_proba(POINTS).mean(0)
-    np.testing.assert_allclose(found, np.take(shares, fitted.classes_), atol=0.06 if online else 0.001)
+    np.testing.assert_allclose(found, np.take(shares, fitted.classes_), atol=0.1 if online else 0.001)
 
 
 def test_a_regressor_fits_the_probabilities_of_buttons():

@@ -57,7 +57,7 @@ def refused(match):
 def test_damage_gives_the_right_value_or_a_clear_error(name, tmp_path_factory, data):
     def content(path):
         loaded = load(path)
-        return behaviour(loaded) if path.suffix == ".policy" else repr([loaded.steps.rows(), loaded.ends.rows()])
+        return behaviour(loaded) if path.suffix == ".policy" else repr([loaded.joined(), loaded.ends.rows()])
 
     path = copy_of(name, tmp_path_factory.getbasetemp())
     damaged = bytearray(path.read_bytes())
@@ -122,7 +122,7 @@ def test_a_zip_that_claims_an_absurd_size(tmp_path):
     "name, change, reason",
     [
         ("played.dataset", lambda m: m["content"]["action_space"].update(shape=[10**5] * 2), "10,000,000,000 numbers"),
-        ("played.dataset", lambda m: m["content"].update(lanes=10**12), "lanes"),
+        ("played.dataset", lambda m: m["content"].update(lanes=10**12), "sub-envs"),
         ("played.dataset", lambda m: m["content"]["action_space"].update(low=[1.9]), "labels include"),
         ("played.dataset", lambda m: m["content"]["action_space"].update(shape=[3]), r"not float32 of shape"),
         ("forest.policy", lambda m: m["content"]["policy"]["object"]["action_space"].update(n=10**10), "numbers"),
@@ -149,7 +149,7 @@ def test_a_network_that_claims_an_absurd_size(layers, tmp_path):
     "member, change, reason",
     [
         ("ends/row.npy", lambda rows: rows + 99, "ends of its episodes"),
-        ("steps/lane.npy", lambda lanes: lanes + 5, "outside its 2 lanes"),
+        ("steps/lane.npy", lambda lanes: lanes + 5, "outside its 2 sub-envs"),
         ("steps/weight.npy", lambda weights: -weights, "negative"),
         ("steps/round.npy", lambda rounds: rounds[1:], "steps/round"),
         ("steps/round.npy", lambda rounds: rounds.astype(object), "pickled objects, which are never loaded"),
