@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 import torch
 from gymnasium import spaces
-from sb3_contrib import RecurrentPPO
+from sb3_contrib import QRDQN, TQC, MaskablePPO, RecurrentPPO
 from sklearn.linear_model import Ridge
 from stable_baselines3 import A2C, DDPG, DQN, PPO, SAC, TD3
 from stable_baselines3.common.env_util import make_vec_env
@@ -18,13 +18,14 @@ from imitation_envs.algorithms import fine_tune
 from imitation_envs.learning.sb3.learner import SB3Learner
 from imitation_envs.wrappers import DAggerWrapper, VectorDAggerWrapper
 
+pytestmark = pytest.mark.filterwarnings("ignore:no episode ended", "ignore:the expert does no better than chance")
 RANDOM = {"CartPole-v1": 22, "Pendulum-v1": -1200}
 
 
 def build(kind, env, policy="MlpPolicy", **settings):
-    if kind in (SAC, TD3, DDPG):
+    if kind in (SAC, TD3, DDPG, TQC):
         settings = {"batch_size": 64, "policy_kwargs": {"net_arch": [48, 48]}} | settings
-    if kind in (SAC, TD3, DDPG, DQN):
+    if kind in (SAC, TD3, DDPG, DQN, TQC, QRDQN):
         settings["buffer_size"] = 10_000
     return kind(policy, env, seed=0, device="cpu", **settings)
 
@@ -92,6 +93,9 @@ class Dial(gym.Env):
     def step(self, action):
         return np.zeros(1, np.float32), 10.0 * np.ravel(action).item(), True, False, {}
 
+    def action_masks(self):
+        return [True, True]
+
 
 @pytest.mark.parametrize(
     ("kind", "settings"),
@@ -102,15 +106,18 @@ class Dial(gym.Env):
         (TD3, {}),
         (DQN, EAGER_DQN | {"exploration_final_eps": 0.5}),
         (A2C, {}),
+        (MaskablePPO, {"n_steps": 32, "learning_rate": 3e-3}),
+        (TQC, {}),
+        (QRDQN, EAGER_DQN | {"exploration_final_eps": 0.5, "policy_kwargs": {"n_quantiles": 5}}),
     ],
 )
 def test_it_passes_a_flawed_teacher(kind, settings):
-    discrete = kind is DQN or (kind is A2C and not settings)
+    discrete = kind in (DQN, QRDQN, MaskablePPO) or (kind is A2C and not settings)
     space = spaces.Discrete(2) if discrete else spaces.Box(-1, 1, (1,))
     model = build(kind, DummyVecEnv([lambda: Dial(space)] * 4), **settings)
     DAggerWrapper(Dial(space), lambda obs: 0 if discrete else [0.0]).learn(model, rounds=1, steps_per_round=50, seed=0)
     assert evaluate(model, Dial(space), seed=0).mean_return == pytest.approx(0, abs=0.3)
-    fine_tune(model, 2400 if kind is DQN else 1000)
+    fine_tune(model, 2400 if kind in (DQN, QRDQN) else 1000)
     assert evaluate(model, Dial(space), seed=0).mean_return > 1
 
 
@@ -148,11 +155,32 @@ def test_images_in_a_dict(kind):
     assert model._n_updates > 0 and all(weights.isfinite().all() for weights in model.policy.parameters())
 
 
+@pytest.mark.parametrize("cloned", [True, False])
+@pytest.mark.parametrize("kind", [PPO, TD3])
+def test_the_noise_follows_the_actions_that_are_used_and_not_the_bounds(kind, cloned):
+    wide = spaces.Box(-100, 100, (1,))
+    model = build(kind, DummyVecEnv([lambda: Dial(wide)] * 4))
+    DAggerWrapper(Dial(wide), lambda obs: obs).learn(model, rounds=1, steps_per_round=100, seed=0, eval_episodes=0)
+    if not cloned:  # as far as fine_tune can tell
+        del model.imitation_noise
+    fine_tune(model, 200, warm_up=200, noise=0.2)
+    deviation = model.policy.log_std.exp().item() if kind is PPO else 100 * model.action_noise.base_noise._sigma.item()
+    assert deviation == pytest.approx(0.2, rel=0.15)
+
+
+def test_what_the_user_set_or_froze_is_kept():
+    model = clone(PPO, "Pendulum-v1", n_steps=16, target_kl=0, learning_rate=0, policy_kwargs={"log_std_init": -1})
+    model.policy.value_net.requires_grad_(False)
+    before = model.policy.parameters_to_vector()
+    fine_tune(model, 128)
+    assert model.target_kl == 0 and np.array_equal(model.policy.parameters_to_vector(), before)
+
+
 def test_bad_input_is_refused():
     model = PPO("MlpPolicy", "CartPole-v1")
     with pytest.raises(TypeError, match="SB3 model"):
         fine_tune(Ridge(), 100)
-    with pytest.raises(TypeError, match="use PPO"):
+    with pytest.raises(TypeError, match="needs a memory of its own"):
         fine_tune(RecurrentPPO("MlpLstmPolicy", "CartPole-v1"), 100)
     with pytest.raises(TypeError, match="'rounds'"):
         fine_tune(model, 100, rounds=3)

@@ -65,11 +65,11 @@ class AnchorPenalty:
 
     @contextlib.contextmanager
     def attached(self) -> Iterator[None]:
-        """The pull acts within it."""
+        """The pull acts within it. The hooks are plain functions, so that a callback can still copy the actor."""
         with contextlib.ExitStack() as hooks:
-            hooks.enter_context(self._extractor.register_forward_hook(self._run_anchor))
+            hooks.enter_context(self._extractor.register_forward_hook(lambda *call: self._run_anchor(*call)))
             for head in self._heads:
-                hooks.enter_context(head.register_forward_hook(self._pull))
+                hooks.enter_context(head.register_forward_hook(lambda *call: self._pull(*call)))
             yield
 
     def _run_anchor(self, extractor: nn.Module, inputs: tuple[Tensor, ...], features: Tensor) -> None:

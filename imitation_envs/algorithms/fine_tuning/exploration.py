@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.callbacks import BaseCallback
-from stable_baselines3.common.noise import NormalActionNoise
+from stable_baselines3.common.noise import NormalActionNoise, VectorizedActionNoise
 from stable_baselines3.common.off_policy_algorithm import OffPolicyAlgorithm
 from stable_baselines3.common.utils import LinearSchedule
 
@@ -80,7 +80,8 @@ def explore_in_box(
         set_deviation(model, deviation, float(hidden.norm(dim=1).mean()))
     if adds_noise:
         shape = model.action_space.shape
-        model.action_noise = NormalActionNoise(np.zeros(shape), deviation.reshape(shape))
+        each = NormalActionNoise(np.zeros(shape), deviation.reshape(shape))
+        model.action_noise = each if model.n_envs == 1 else VectorizedActionNoise(each, model.n_envs)
     if (getattr(model, "target_policy_noise", None), getattr(model, "target_noise_clip", None)) == _TD3_SMOOTHING:
         model.target_policy_noise *= float(scale.mean())
         model.target_noise_clip *= float(scale.mean())

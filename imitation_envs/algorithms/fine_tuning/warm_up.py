@@ -94,9 +94,14 @@ def fit_critic(model: BaseAlgorithm, actor: Actor, experience: Experience) -> No
             _fit_head(head, inputs, next_inputs, rewards, discounts, ended)
         policy.critic_target.load_state_dict(policy.critic.state_dict())
     elif not is_frozen(actor.last_linear):
-        # DQN's actor is its critic. One number is added to all of a state's scores, so the best stays the best.
+        # DQN's actor is its critic. The gaps between a state's scores shrink to about one step's reward, and then
+        # one number is added to all of them, so the best stays the best.
         last = actor.last_linear
         with torch.no_grad():
+            usual_gap = float(actor.head(features).std(1, correction=0).mean())
+            usual_reward = float(np.abs(rewards).mean()) or 1
+            for parameter in last.parameters():
+                parameter *= usual_reward / max(usual_gap, usual_reward)
             hidden, next_hidden = actor.hidden_layers(features), actor.hidden_layers(next_features)
             best = actor.head(features).amax(1).numpy(force=True).reshape(rewards.shape)
             next_best = actor.head(next_features).amax(1).numpy(force=True).reshape(rewards.shape)

@@ -7,7 +7,6 @@ import torch
 from torch import nn
 
 from imitation_envs.learning.network import Layer
-from imitation_envs.learning.torch.internals import has_hooks
 
 _ACTIVATIONS = {nn.ReLU: "relu", nn.Tanh: "tanh", nn.Sigmoid: "logistic"}
 _IDLE_WHEN_ACTING = (nn.Dropout, nn.Identity)
@@ -17,7 +16,7 @@ def in_sequence(*modules: nn.Module) -> list[nn.Module]:
     """The modules in order, with each plain `nn.Sequential` opened up."""
     opened = []
     for module in modules:
-        opened += in_sequence(*module) if type(module) is nn.Sequential and not has_hooks(module) else [module]
+        opened += in_sequence(*module) if type(module) is nn.Sequential else [module]
     return opened
 
 
@@ -25,8 +24,6 @@ def to_layers(modules: Iterable[nn.Module]) -> list[Layer] | None:
     """A NumPy copy of modules that run one after another, or None unless they are linear layers and activations."""
     layers: list[Layer] = []
     for module in modules:
-        if has_hooks(module):
-            return None
         if type(module) is nn.Linear:
             weights = module.weight.detach().float().numpy(force=True).T.copy()
             bias = np.zeros(module.out_features, np.float32)

@@ -28,7 +28,7 @@ def redraw(layer: nn.Module) -> None:
     """Draw an untouched layer again in the same way, so that it still counts as untouched."""
     gain = _orthogonal_gain(layer)
     if gain:
-        nn.init.orthogonal_(layer.weight.data, gain)
+        nn.init.orthogonal_(layer.weight.data, float(f"{gain:.3g}"))  # without the old draw's rounding errors
         return
     bound = _uniform_bound(layer)
     for parameter in layer.parameters():

@@ -10,6 +10,7 @@ def count_writes(tensor: Tensor) -> int:
 
 def has_hooks(module: nn.Module) -> bool:
     """Whether hooks may change what a module computes or how it trains. True if torch no longer tells."""
-    on_module = [getattr(module, name, True) for name in ("_forward_hooks", "_forward_pre_hooks", "_backward_hooks")]
-    on_weights = [getattr(parameter, "_backward_hooks", True) for parameter in module.parameters(recurse=False)]
+    kinds = ("_forward_hooks", "_forward_pre_hooks", "_backward_hooks")
+    on_module = [getattr(part, kind, True) for part in module.modules() for kind in kinds]
+    on_weights = [getattr(parameter, "_backward_hooks", True) for parameter in module.parameters()]
     return any(on_module + on_weights)

@@ -13,6 +13,7 @@ from imitation_envs.learning.network import NetworkPolicy
 from imitation_envs.learning.policy import Policy
 from imitation_envs.learning.torch.dense import in_sequence, load_layers, to_layers
 from imitation_envs.learning.torch.files import torch_backed_policy
+from imitation_envs.learning.torch.internals import has_hooks
 from imitation_envs.learning.torch.losses import LossFunction
 from imitation_envs.learning.torch.networks import FeedForwardNetwork, LstmNetwork
 from imitation_envs.learning.torch.optimizers import OptimizerLike
@@ -132,6 +133,8 @@ class TorchLearner(GradientLearner):
 
     def _dense_path(self, scorer: Scorer) -> list[nn.Module]:
         module, space = scorer.module, scorer.observation_space
+        if has_hooks(module):
+            return []
         if isinstance(module, FeedForwardNetwork) and not module.cnns:
             return in_sequence(module.head)
         takes_vectors = isinstance(space, spaces.Box) and len(space.shape) == 1

@@ -15,6 +15,7 @@ from imitation_envs.data.examples import Examples
 from imitation_envs.learning.convergence import FitSchedule
 from imitation_envs.learning.learner import Learner
 from imitation_envs.learning.torch.first_weights import lengthen_memory, untouched_layers
+from imitation_envs.learning.torch.internals import has_hooks
 from imitation_envs.learning.torch.losses import LossFunction
 from imitation_envs.learning.torch.optimizers import adam_descent, parameters_moved_by, user_descent
 from imitation_envs.learning.torch.scorer import Scorer
@@ -139,7 +140,7 @@ class GradientLearner(Learner):
         rate = self._default_rate(scorer) if self.learning_rate is None else self.learning_rate
         decay = self._default_decay(scorer, len(fit.examples)) if self.weight_decay is None else self.weight_decay
         dense_path = self._dense_path(scorer)
-        if loss_function is None and suits_numpy(dense_path):
+        if loss_function is None and suits_numpy(dense_path) and not has_hooks(scorer):
             return numpy_steps(dense_path, fit, rate, decay)
         return torch_steps(scorer, fit, self._trainable, adam_descent(self._trainable, rate, decay), loss_function)
 
