@@ -79,6 +79,9 @@ class named:
         if not isinstance(self.name, str) or not self.name:
             raise TypeError(f'the name comes second and is text, as in named(expert, "ann"), not {self.name!r}')
 
+    def __call__(self, obs: Observation) -> Action | Answer | None:
+        return self.expert(obs)
+
 
 @dataclass(frozen=True)
 class with_probabilities:

@@ -7,7 +7,18 @@ from gymnasium import spaces
 
 from asking import Masked, play
 from imitation_envs.adapters.kinds import adapt_env
-from imitation_envs.experts import Answer, Expert, batched, named, privileged, remote, with_probabilities
+from imitation_envs.envs import window
+from imitation_envs.experts import (
+    Answer,
+    Expert,
+    KeyboardExpert,
+    batched,
+    keyboard,
+    named,
+    privileged,
+    remote,
+    with_probabilities,
+)
 from imitation_envs.experts.adapters.kinds import adapt_expert
 from imitation_envs.experts.relabel import StoredLabeller, label_observations
 from imitation_envs.learning.policy import RecurrentPolicy
@@ -107,6 +118,15 @@ def test_a_forbidden_label_is_an_error_at_that_step(mark):
     assert play(mark(lambda obs: 0), Masked(), 2, as_policy=True)[1].labels == 0
 
 
+def test_a_key_whose_action_is_forbidden_does_nothing(monkeypatch):
+    presses = iter([1, 1, 0, 0, 1])
+    monkeypatch.setattr(window, "require_screen", lambda reason: None)
+    monkeypatch.setattr(keyboard, "_ask", lambda *arguments: next(presses))
+    env = Masked()
+    env.render_mode = "human"
+    assert [step.labels[0] for step in play(KeyboardExpert(), env, 2)] == [0, 1] and not list(presses)
+
+
 def test_forbidden_actions_get_no_probability_and_a_policy_obeys_the_mask():
     (step,) = play(lambda obs: Answer(0, [0.4, 0.6]), Masked(), 1)
     assert step.probabilities.tolist() == [[1, 0]]
@@ -142,6 +162,7 @@ def test_no_expert_is_needed_until_a_label_is():
 def test_a_name_goes_round_any_expert():
     table = {0: 1}
     adapter = adapt_expert(named(table, "ann"), adapt_env(gym.make("FrozenLake-v1")))
+    assert named(abs, "size")(-2) == 2
     assert adapter.name == "ann" and adapter.expert is table
     with pytest.raises(TypeError, match="the name comes second"):
         named("ann", table)
