@@ -1,18 +1,25 @@
 """The aggregated data: every step that was played, and the labels on them."""
 
+import functools
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, Self, Unpack
 
 import numpy as np
 from gymnasium import Space, spaces
 
+from imitation_envs.data.copying import blank_like, concatenated, copy_steps, in_spaces, through_views
 from imitation_envs.data.files import load_dataset, save_dataset
+from imitation_envs.data.formats.choosing import Choices
+from imitation_envs.data.formats.detection import find_reader, load_with
+from imitation_envs.data.formats.episodes import Recording, append_recording
 from imitation_envs.data.parts import load_folder
-from imitation_envs.data.recordings import as_batch, as_numbers, fit_to, space_of
-from imitation_envs.data.tables import NO_ENV, Tables
-from imitation_envs.spaces.compatibility import check_spaces
-from imitation_envs.spaces.nested import Batcher, join, split
+from imitation_envs.data.recordings import as_batches, observations_and_actions, space_of
+from imitation_envs.data.relabelling import relabelled
+from imitation_envs.data.tables import Tables
+from imitation_envs.spaces.compatibility import layout
+from imitation_envs.spaces.nested import join, split
 from imitation_envs.spaces.types import Batch
 from imitation_envs.storage.archive import FilePath
 
@@ -20,6 +27,7 @@ if TYPE_CHECKING:
     from minari import MinariDataset
 
     from imitation_envs.adapters.base import EnvAdapter
+    from imitation_envs.experts.base import AnyExpert
 
 
 @dataclass
@@ -44,6 +52,9 @@ class Dataset(Tables):
 
     A wrapper makes its own. Use `load` or `from_arrays` for data that you already have. The arrays that it gives are
     over the labelled steps, in the order played; copy one before you change it.
+
+    Attributes:
+        clipped: how many recorded labels lay beyond the bounds of the env's actions, and were clipped to them.
     """
 
     def __init__(self, observation_space: Space | None = None, action_space: Space | None = None) -> None:
@@ -55,24 +66,58 @@ class Dataset(Tables):
         )
 
     @classmethod
-    def from_arrays(cls, observations: Any, actions: Any) -> Self:
-        """Your own recordings, as arrays, lists or pandas objects: observations, and an action for each."""
-        actions = as_numbers(actions, "actions")
-        observations = as_batch(observations, len(actions))
+    def from_arrays(cls, observations: Any, actions: Any = None) -> Self:
+        """Your own recordings, as labels that belong to no episode.
+
+        Args:
+            observations: a row for each step, in arrays, lists, tensors or pandas objects. A `Dict` or a `Tuple`
+                may be a list of observations, or whole columns in a tuple or in any mapping, such as an HDF5 group.
+            actions: one for each, in the same ways. Without them, `observations` is a mapping that holds both,
+                under "observations" and "actions".
+        """
+        if actions is None:
+            observations, actions = observations_and_actions(observations)
+        observations, actions = as_batches(observations, actions)
         dataset = cls(space_of(observations), space_of(actions))
-        dataset._add_labels(observations, actions)
         dataset.guessed = True
+        dataset._add_labels(observations, actions)
         return dataset
+
+    def _add_labels(self, observations: Batch, actions: Batch) -> None:
+        append_recording(self, Recording(observations, actions, is_episode=False))
 
     def save(self, path: FilePath) -> None:
         """Write one file, at exactly this path. Episodes that are still going are saved as they stand."""
         save_dataset(self, path)
 
     @classmethod
-    def load(cls, path: FilePath) -> Self:
-        """A dataset that `save` wrote, or all the labels in a checkpoint folder."""
+    def load(cls, path: FilePath, **keywords: Unpack[Choices]) -> Self:
+        """Read a dataset, telling its format by its content. Nothing is unpickled.
+
+        It reads what `save` wrote, a checkpoint folder, CSV, an `.npz` of observations and actions, and the
+        recordings of `imitation`, Stable-Baselines, D4RL, robomimic and LeRobot.
+
+        Args:
+            path: a file or a folder.
+            observations: the name of a column or an array; a list of names, for one vector; or a dict of those.
+            actions: the same, for the actions.
+            episode: CSV's column that tells the episodes apart.
+            reward: CSV's column of rewards.
+            decimal: CSV's decimal mark, "." or ",".
+            split: one of robomimic's masks, such as "train".
+            max_episode_steps: the env's time limit, for arrays that do not mark it.
+
+        Raises:
+            ValueError: if the file is cut, damaged, ambiguous or of no known format. The message says which.
+        """
         path = Path(path).expanduser()
-        return load_folder(path, cls) if path.is_dir() else load_dataset(path, cls)
+        reader = find_reader(path)
+        if reader is not None:
+            return load_with(reader, path, cls, keywords)
+        dataset = load_folder(path, cls) if path.is_dir() else load_dataset(path, cls)
+        if keywords:
+            raise TypeError(f"{path} is a dataset of ours, which takes no keyword {next(iter(keywords))}")
+        return dataset
 
     def to_minari(self, dataset_id: str, **metadata: Any) -> MinariDataset:
         """Export without loss. `metadata` is Minari's own: `env`, `author`, `description` and the like."""
@@ -87,25 +132,59 @@ class Dataset(Tables):
 
         return from_minari(source, cls)
 
-    def _add_labels(self, observations: Batch, actions: Batch) -> None:
-        """Check and add labels that belong to no episode."""
-        observations = Batcher(self.observation_space).many(observations)
-        for part in split(self.observation_space, observations):
-            if len(part) != len(actions):
-                raise ValueError(f"there are {len(part)} observations but {len(actions)} actions")
-        actions = self.actions.check_many(actions, len(actions), "the actions include")
-        rows = {"expert_action": actions, "executed_action": actions, "reward": 0, "env_index": NO_ENV, "round": 0}
-        rows |= {"labelled": True, "expert_queried": True, "expert_acted": True}
-        self.append_joined(self.codec.pack(observations) | rows, len(actions))
+    def __add__(self, other: Dataset) -> Self:
+        """A new dataset with the steps of both, whose spaces must agree."""
+        return concatenated(self, other) if isinstance(other, Dataset) else NotImplemented
+
+    def __radd__(self, start: int) -> Self:
+        """Lets `sum(datasets)` begin with its 0."""
+        return concatenated(self, blank_like(self)) if start == 0 else NotImplemented
+
+    def filter(self, accepts: Callable[[Episode], bool]) -> Self:
+        """A new dataset of the episodes that a function accepts, as in `lambda episode: episode.rewards.sum() > 0`.
+
+        Labels that belong to no episode are left out.
+        """
+        ends = self.all_ends()
+        if self.steps.size and not ends.size:
+            raise ValueError("filter chooses whole episodes, and these labels belong to none")
+        chosen = np.zeros(self.steps.size, bool)
+        for rows, episode in self._each_episode():
+            chosen[rows] = bool(accepts(episode))
+        filtered = blank_like(self)
+        copy_steps(self, filtered, np.flatnonzero(chosen))
+        return filtered
+
+    def relabel(self, expert: AnyExpert) -> Self:
+        """A new dataset in which this expert has labelled every step. The actions that were played stay as they were.
+
+        The expert must answer from the observation alone, so it is a function, a table or a model. It sees the
+        expert's view, if that was stored.
+        """
+        from imitation_envs.experts.relabel import StoredLabeller
+
+        return relabelled(self, expert, functools.partial(StoredLabeller, expert))
 
     def adopt_spaces(self, env: EnvAdapter) -> None:
-        """Take on the env's spaces if ours were only guessed; otherwise insist that they match."""
-        if not self.guessed:
-            return check_spaces("dataset", self, env)
-        fitted = Dataset(env.observation_space, env.action_space)
-        if len(self):
-            fitted._add_labels(fit_to(env.observation_space, self.observations), self.expert_actions)
-        vars(self).update(vars(fitted))
+        """Take on the env's spaces if ours were only guessed; otherwise insist that they match.
+
+        Whole observations are put through the env's views, if the learner's is of another shape.
+        """
+        adopted = None
+        if getattr(env, "has_views", False) and self.expert_space is None:
+            adopted = self._through_views(env)
+        if adopted is None:
+            adopted = in_spaces(self, env.observation_space, env.action_space)
+        self.__dict__ = adopted.__dict__
+
+    def _through_views(self, env: EnvAdapter) -> Self | None:
+        if env.views[0] is not None and layout(env.raw_space) == layout(env.observation_space):
+            return None  # nothing tells which of the two they are
+        try:
+            whole = in_spaces(self, env.raw_space, env.action_space)
+        except ValueError:
+            return None
+        return through_views(whole, env)
 
     def __repr__(self) -> str:
         return f"<Dataset of {len(self)} labels on {self.steps.size} steps>"
@@ -171,9 +250,12 @@ class Dataset(Tables):
     @property
     def episodes(self) -> list[Episode]:
         """Every episode, with its unlabelled steps and its last observation."""
+        return [episode for _, episode in self._each_episode()]
+
+    def _each_episode(self) -> Iterator[tuple[np.ndarray, Episode]]:
+        """Each episode with its rows in `steps`."""
         ends, space = self.all_ends(), self.observation_space
         labels = self.joined(with_steps=False)
-        episodes = []
         for rows, end in self.episode_rows(ends):
             before, after = self.codec.unpack(self.steps, rows), self.codec.unpack(ends, [end])
             episode = Episode(
@@ -186,5 +268,4 @@ class Dataset(Tables):
                 terminated=bool(ends.read("terminated", [end])[0]),
                 truncated=bool(ends.read("truncated", [end])[0]),
             )
-            episodes.append(episode)
-        return episodes
+            yield rows, episode

@@ -53,6 +53,7 @@ class Tables:
         self.actions = Actions(action_space)
         self.codec = ObservationColumns(observation_space)
         self.expert_codec: ObservationColumns | None = None  # where the expert sees something else
+        self.clipped = 0  # recorded labels that lay beyond the bounds of the action space
         self.env_count = 0  # the next unused `env_index`
         self.recorders: list[OpenEpisodes] = []
         action, flag = Layout(self.actions.shape, self.actions.dtype), Layout((), bool)

@@ -13,7 +13,7 @@ from classic import cartpole
 from file_samples import CHOICE, assert_same, draw, played
 from imitation_envs import Dataset, load_policy
 from imitation_envs.data.examples import Examples
-from imitation_envs.learning.learner import as_learner
+from imitation_envs.learning.kinds import as_learner
 from imitation_envs.wrappers import DAggerWrapper
 from space_strategies import ACTION_SPACES, observation_spaces
 

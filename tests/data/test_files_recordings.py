@@ -1,6 +1,6 @@
 """`Dataset.from_arrays` takes what people have, and says what is wrong with the rest."""
 
-from types import SimpleNamespace
+from types import MappingProxyType, SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -91,3 +91,36 @@ def test_actions(actions, space):
 def test_errors(observations, actions, space, reason):
     with pytest.raises(ValueError, match=reason):
         adopted(observations, actions, space)
+
+
+NESTED_ACTIONS = {
+    "columns": (dict(FRAME), NAMED),
+    "any mapping": (MappingProxyType({"b": ROWS[:, 1], "a": ROWS[:, 0]}), NAMED),
+    "list of dicts": (FRAME.to_dict("records"), NAMED),
+    "list of tuples": (list(map(tuple, ROWS)), PAIR),
+    "tuple of columns": (tuple(ROWS.T), PAIR),
+}
+
+
+@pytest.mark.parametrize("observations, observation_space", [(ROWS, BOX), (tuple(ROWS.T), PAIR)])
+@pytest.mark.parametrize("actions, space", NESTED_ACTIONS.values(), ids=NESTED_ACTIONS)
+def test_nested_actions(actions, space, observations, observation_space):
+    dataset = adopted(observations, actions, observation_space, space)
+    np.testing.assert_array_equal(np.column_stack(split(space, dataset.expert_actions)), ROWS)
+
+
+def test_actions_beyond_the_bounds_are_clipped_and_counted_with_one_warning():
+    torque = spaces.Box(-2, 2, (1,))
+    with pytest.warns(UserWarning, match="2.6") as heard:
+        dataset = adopted(ROWS, [2.6, 0, -3, 1], BOX, torque)
+    assert (dataset.expert_actions.ravel().tolist(), dataset.clipped, len(heard)) == ([2, 0, -2, 1], 2, 1)
+    with pytest.raises(ValueError, match="other units"):
+        adopted(np.zeros((200, 2)), np.linspace(-180, 180, 200), BOX, torque)
+
+
+@pytest.mark.parametrize("value", [255, -10.5, np.inf])
+def test_observations_outside_the_box_are_refused_by_name(value):
+    space = spaces.Dict(place=BOX)
+    assert len(adopted({"place": [[0, 9.2]]}, [0], space)) == 1  # as envs overshoot themselves
+    with pytest.raises(ValueError, match=rf"observations\['place'\] .* do not fit Box.*{value}.* in entry 1"):
+        adopted({"place": [[0, 0], [0, value]]}, [0, 0], space)

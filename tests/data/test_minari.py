@@ -120,7 +120,6 @@ def test_foreign_jpeg_frames():
         ((draw(STATE, 4), [0, 7, 1]), r"episode 0 has the action 7\S*, which is not in Discrete\(3\)"),
         ((draw(STATE, 3), [0, 1, 1]), "episode 0 has 3 steps but 3 observations"),
         ((["go"] * 4, [0, 1, 1], spaces.Text(2)), r"dataset: Text\(.* is not supported"),
-        ((draw(STATE, 4), {"a": [0, 1, 1]}, STATE, spaces.Dict(a=CHOICE)), r"dataset: Dict\(.* is not supported"),
     ],
 )
 def test_foreign_datasets_that_cannot_be_used(arguments, reason):
@@ -165,3 +164,22 @@ def test_ids(home):
     for wrong in ("kart", "../kart-v0", None):
         with pytest.raises(ValueError, match="a name and a version"):
             dataset.to_minari(wrong)
+
+
+def test_foreign_actions_may_be_nested_and_are_clipped():
+    space = spaces.Dict(arm=spaces.Box(-2, 2, (1,)), grip=CHOICE)
+    source = foreign(draw(STATE, 4), {"arm": np.float32([[2.5], [0], [1]]), "grip": [0, 1, 2]}, STATE, space)
+    with pytest.warns(UserWarning, match="clipped"):
+        dataset = Dataset.from_minari(source)
+    assert dataset.expert_actions["arm"][:3].tolist() == [[2], [0], [1]] and dataset.clipped == source.total_episodes
+
+
+@pytest.mark.parametrize("keyword", ["env", "eval_env"])
+@pytest.mark.parametrize("as_spec", [False, True])
+def test_the_env_is_kept_without_our_wrapper(keyword, as_spec):
+    env = DAggerWrapper(gym.make("CartPole-v1"), lambda obs: 0)
+    env.reset(seed=0)
+    env.step(0)
+    exported = env.dataset.to_minari(new_id(), **{"env": "CartPole-v1", keyword: env.spec if as_spec else env})
+    recovered = exported.recover_environment(eval_env=keyword == "eval_env")
+    assert recovered.spec.id == "CartPole-v1" and "DAgger" not in str(recovered)

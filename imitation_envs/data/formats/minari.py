@@ -5,16 +5,20 @@ import re
 import shutil
 import warnings
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 from gymnasium import Env, spaces
+from gymnasium.envs.registration import EnvSpec
 
 from imitation_envs.common.lazy import require
 from imitation_envs.data.files import blank, check_tables, describe
 from imitation_envs.data.tables import NO_ENV, Tables
 from imitation_envs.spaces.actions import Actions
+from imitation_envs.spaces.clipping import Clipping
 from imitation_envs.spaces.nested import Batcher, count, join, split, take
+from imitation_envs.spaces.types import Batch
 from imitation_envs.storage.archive import check_format, header, reading
 
 require("minari", "minari")
@@ -29,13 +33,13 @@ _INFOS = {*_COLUMNS, "row", "end", "cut_short"}
 
 
 def to_minari(dataset: Tables, dataset_id: str, **metadata: Any) -> minari.MinariDataset:
+    """Write a new Minari dataset, whole or not at all. `metadata` is Minari's own."""
     folder = _folder(dataset_id)
     if folder.exists():
         raise FileExistsError(f"Minari already has {dataset_id!r}, in {folder}: choose another name or version")
     _check_keys(dataset.observation_space)
-    if isinstance(env := metadata.get("env"), Env) and (spec := env.spec):  # Minari drops a spec with an expert in it
-        others = [one for one in spec.additional_wrappers if not one.entry_point.startswith("imitation_envs.wrappers")]
-        metadata["env"] = dataclasses.replace(spec, additional_wrappers=tuple(others))
+    _check_keys(dataset.action_space)
+    metadata |= {key: _without_our_wrappers(metadata[key]) for key in ("env", "eval_env") if key in metadata}
     ours = header("dataset", describe(dataset))
     try:
         with warnings.catch_warnings():
@@ -55,17 +59,26 @@ def to_minari(dataset: Tables, dataset_id: str, **metadata: Any) -> minari.Minar
     return exported
 
 
-def _folder(dataset_id: Any) -> Any:
+def _without_our_wrappers(env: Env | EnvSpec | str | None) -> Env | EnvSpec | str | None:
+    """Minari keeps a spec as JSON, which cannot hold an expert."""
+    spec = env.spec if isinstance(env, Env) else env
+    if not isinstance(spec, EnvSpec):
+        return env
+    others = [one for one in spec.additional_wrappers if not one.entry_point.startswith("imitation_envs.wrappers")]
+    return dataclasses.replace(spec, additional_wrappers=tuple(others))
+
+
+def _folder(dataset_id: str) -> Path:
     if not isinstance(dataset_id, str) or not re.fullmatch(r"([-\w]+/)*[-\w]+-v\d+", dataset_id):
         raise ValueError(f"a Minari id is a name and a version, as in 'kart/dagger-v0', not {dataset_id!r}")
     return get_dataset_path(dataset_id)
 
 
-def _check_keys(space: Any) -> None:
+def _check_keys(space: spaces.Space) -> None:
     if isinstance(space, spaces.Dict):
         for key in space:
             if not isinstance(key, str) or "/" in key or key in ("", "."):
-                raise ValueError(f"Minari cannot store the observation key {key!r}: use text without a slash")
+                raise ValueError(f"Minari cannot store the key {key!r}: use text without a slash")
     if isinstance(space, spaces.Dict | spaces.Tuple):
         for child in space.values() if isinstance(space, spaces.Dict) else space:
             _check_keys(child)
@@ -76,7 +89,7 @@ def _buffers(dataset: Tables) -> Iterator[EpisodeBuffer]:
     labels = {"weight": np.ones(steps.size, np.float32)} | dataset.joined(with_steps=False)
     others = [name for name in steps.names if name not in (*dataset.codec.layouts, "executed_action", "reward")]
 
-    def buffer(rows: np.ndarray, after: Any, end: int, terminated: bool, truncated: bool) -> EpisodeBuffer:
+    def buffer(rows: np.ndarray, after: Batch, end: int, terminated: bool, truncated: bool) -> EpisodeBuffer:
         last = np.arange(len(rows)) == len(rows) - 1
         infos = take(labels, rows) | {name: steps.read(name, rows) for name in others}
         infos["lane"] = infos.pop("env_index")
@@ -99,13 +112,16 @@ def _buffers(dataset: Tables) -> Iterator[EpisodeBuffer]:
 
 
 def from_minari[Loaded: Tables](source: str | minari.MinariDataset, kind: type[Loaded]) -> Loaded:
+    """Undo `to_minari`. In a dataset from elsewhere, every action is a label."""
     if not isinstance(source, minari.MinariDataset):
         source = _open(source)
     with reading(f"Minari's {source.id!r}", "dataset"):
         if ours := source.storage.metadata.get(_KEY):
             check_format(ours, "dataset")
         dataset = blank(ours["content"] | {"version": ours["version"]}, kind) if ours else _foreign(source, kind)
-        places = [_append(dataset, episode) for episode in source.iterate_episodes() if len(episode.rewards)]
+        clipping = Clipping(f"the actions of Minari's {source.id!r} include")
+        places = [_append(dataset, episode, clipping) for episode in source.iterate_episodes() if len(episode.rewards)]
+        dataset.clipped = clipping.count
         rows = np.concatenate([np.zeros(0, int), *(rows for rows, _ in places)])
         if ours and (rows >= 0).all() and len(np.unique(rows)) == len(rows):
             _put_in_order(dataset, rows, np.array([end for _, end in places if end is not None], int))
@@ -116,7 +132,7 @@ def from_minari[Loaded: Tables](source: str | minari.MinariDataset, kind: type[L
     return dataset
 
 
-def _open(dataset_id: Any) -> minari.MinariDataset:
+def _open(dataset_id: str) -> minari.MinariDataset:
     data = _folder(dataset_id) / "data"
     if not data.exists():
         raise FileNotFoundError(f"Minari has no {dataset_id!r} in {data.parent}: try minari download {dataset_id}")
@@ -136,7 +152,7 @@ def _foreign[Loaded: Tables](source: minari.MinariDataset, kind: type[Loaded]) -
         raise ValueError(str(error)) from None
 
 
-def _append(dataset: Tables, episode: Any) -> tuple[np.ndarray, int | None]:
+def _append(dataset: Tables, episode: minari.EpisodeData, clipping: Clipping) -> tuple[np.ndarray, int | None]:
     """Add an episode. Returns the rows that its steps and its end once had, which are -1 if it was never ours."""
     size, observations = len(episode.rewards), Batcher(dataset.observation_space).many(episode.observations)
     if (found := count(dataset.observation_space, observations)) != size + 1:
@@ -145,7 +161,7 @@ def _append(dataset: Tables, episode: Any) -> tuple[np.ndarray, int | None]:
         infos = {name: info[:size] for name, info in episode.infos.items() if isinstance(info, np.ndarray)}
         infos["executed_action"] = dataset.actions.pack(episode.actions)
     else:
-        labels = Actions(dataset.action_space).check_many(episode.actions, size, f"episode {episode.id} has the action")
+        labels = dataset.actions.check_many(episode.actions, size, f"episode {episode.id} has the action", clipping)
         constants = {"labelled": True, "expert_queried": True, "expert_acted": True, "weight": 1, "round": 0}
         constants |= {"lane": 0, "row": -1, "end": -1, "cut_short": False}
         infos = {name: np.full(size, value) for name, value in constants.items()}

@@ -1,0 +1,84 @@
+"""A dataset's steps with a new expert's labels."""
+
+from collections.abc import Callable
+from typing import Protocol
+
+import numpy as np
+from gymnasium import Space, spaces
+
+from imitation_envs.data.copying import blank_like, blocks_of, copy_steps, in_spaces
+from imitation_envs.data.recordings import space_of
+from imitation_envs.data.tables import Tables
+from imitation_envs.spaces.actions import Actions
+from imitation_envs.spaces.nested import join, leaves, split
+from imitation_envs.spaces.types import Batch
+
+type Answers = tuple[np.ndarray, np.ndarray | None, np.ndarray | None]
+"""Packed actions, and their weights and probabilities if there are any."""
+
+
+class Labeller(Protocol):
+    """An expert that is asked about stored observations."""
+
+    remembers: bool
+
+    def label(self, observations: Batch, masks: np.ndarray | None, steps: np.ndarray | None) -> Answers:
+        """Answer for each row. `steps` are the rows' places in their episodes."""
+
+
+def relabelled[Made: Tables](source: Made, expert: object, adapt: Callable[[Space, Space], Labeller]) -> Made:
+    """Label every step. `adapt` makes the expert answer for an observation space and an action space."""
+    source.flush()
+    if source.guessed and hasattr(expert, "observation_space") and hasattr(expert, "action_space"):
+        source = in_spaces(source, expert.observation_space, expert.action_space)
+    observation_space = source.observation_space if source.expert_space is None else source.expert_space
+    action_space = source.action_space
+    if source.guessed:
+        observation_space, action_space = _with_categories(source), _with_fractions(action_space)
+    labeller = adapt(observation_space, action_space)
+
+    rows, steps = np.arange(source.steps.size), None
+    episodes = source.episode_steps() if labeller.remembers else []
+    if episodes and sum(map(len, episodes)) == len(rows):
+        rows = np.concatenate(episodes)
+        steps = np.concatenate([np.arange(len(episode)) for episode in episodes])
+    answers = []
+    for block in blocks_of(source, np.arange(len(rows))):
+        masks = source.steps.read("action_mask", rows[block]) if "action_mask" in source.steps else None
+        block_steps = None if steps is None else steps[block]
+        answers.append((rows[block], *labeller.label(source.expert_view(rows[block]), masks, block_steps)))
+
+    target = blank_like(source)
+    if source.guessed and answers:
+        labels = Actions(action_space).unpack(np.concatenate([labels for _, labels, _, _ in answers]))
+        target = type(source)(source.observation_space, _space_for(labels, source.action_space))
+        target.guessed = True
+    copy_steps(source, target, with_labels=False)
+    for block, labels, weights, probabilities in answers:
+        extra = {"weight": weights, "probabilities": probabilities}
+        packed = target.actions.check_many(Actions(action_space).unpack(labels), len(block), "the expert answered")
+        target.add_labels(block, packed, **{name: column for name, column in extra.items() if column is not None})
+    return target
+
+
+def _with_categories(source: Tables) -> Space:
+    """Recordings of one whole number a step come from a `Discrete` space, which a table can be asked about."""
+    space = source.observation_space
+    if space.shape != () or space.dtype.kind == "f" or not source.steps.size:
+        return space
+    values = source.codec.unpack(source.steps, slice(None))
+    return spaces.Discrete(int(values.max()) + 1) if values.min() >= 0 else space
+
+
+def _with_fractions(space: Space) -> Space:
+    """A log of whole numbers does not show that the new expert must give such."""
+    return space_of(join(space, [np.empty((0, *leaf.shape)) for leaf in leaves(space)]))
+
+
+def _space_for(labels: Batch, space: Space) -> Space:
+    """The guessed space, with floats where it had whole numbers and the labels are none of those."""
+    parts = []
+    for array, leaf in zip(split(space, labels), leaves(space)):
+        fits = leaf.dtype.kind == "f" or ((array % 1 == 0) & (array >= leaf.low) & (array <= leaf.high)).all()
+        parts.append(np.empty((0, *leaf.shape), leaf.dtype if fits else float))
+    return space_of(join(space, parts))
