@@ -19,7 +19,7 @@ from imitation_envs.adapters.metadata import read_metadata
 from imitation_envs.adapters.views import View, ViewArgument
 from imitation_envs.spaces.actions import Actions
 from imitation_envs.spaces.nested import Batcher, join, leaves, put, split, take
-from imitation_envs.spaces.tensors import TensorMaker, is_tensor, to_numpy
+from imitation_envs.spaces.tensors import PLAIN_TYPES, TensorMaker, is_tensor, to_numpy
 from imitation_envs.spaces.types import Batch, Flags
 
 type Seed = int | Sequence[int | None] | None
@@ -32,7 +32,7 @@ class EnvAdapter(ABC):
     Attributes:
         obs: the learner's view of the observations that the next actions are chosen from; None before a reset.
         observation_space, batcher: those of the learner's view.
-        expert_space, expert_batcher: those of the expert's view, `expert_obs`.
+        expert_obs, expert_space, expert_batcher: the same for the expert's view.
         raw_space: the space of one sub-env's whole observation, `raw_obs`.
         views: `learner_obs` and `expert_obs`, as they were given.
         uses_tensors: whether the env speaks torch. That is known from the first reset on.
@@ -47,8 +47,7 @@ class EnvAdapter(ABC):
     terminated: Any
     truncated: Any
     next_obs: Any
-    _raw_obs: Any = None  # these two only with views
-    _expert_obs: Any = None
+    _raw_obs: Any = None  # only with views
 
     def __init__(self, env: Any, num_envs: int, raw_space: spaces.Space, action_space: spaces.Space) -> None:
         self.env = env
@@ -64,6 +63,7 @@ class EnvAdapter(ABC):
         self.has_views = False
         self.everyone, self.nobody = np.ones(num_envs, bool), np.zeros(num_envs, bool)
         self.obs: Any = None
+        self.expert_obs: Any = None
         self.live = self.nobody
         self.ended: Flags | None = None
         self.rng = np.random.default_rng()
@@ -106,11 +106,6 @@ class EnvAdapter(ABC):
         return self._raw_obs if self.has_views else self.obs
 
     @property
-    def expert_obs(self) -> Any:
-        """The expert's view of the same observations as `obs`."""
-        return self._expert_obs if self.has_views else self.obs
-
-    @property
     def mask(self) -> Flags | None:
         """The action mask for `obs`, or None if the env gives none. It allows all in a sub-env that is not live.
 
@@ -139,7 +134,8 @@ class EnvAdapter(ABC):
         try:
             if self.actions.nested:
                 return self.actions.read_nested(actions, self.num_envs)
-            return np.array(to_numpy(actions), self.actions.dtype).reshape(self.action_shape)
+            array = actions if type(actions) in PLAIN_TYPES else to_numpy(actions)
+            return np.array(array, self.actions.dtype).reshape(self.action_shape)
         except TypeError, ValueError:
             wanted = f"an action in {self.action_space}"
             if self.num_envs > 1:
@@ -150,7 +146,8 @@ class EnvAdapter(ABC):
         """Let each side see only its view, from the next reset on."""
         self.views, self.has_views, self._is_plain = arguments, True, False
         self._learner_view, self._expert_view = learner, expert
-        self.obs, self.live = None, self.nobody
+        self.obs = self.expert_obs = None
+        self.live = self.nobody
         self.observation_space, self.batcher = learner.space, Batcher(learner.space)
         self.expert_space, self.expert_batcher = expert.space, Batcher(expert.space)
 
@@ -166,11 +163,11 @@ class EnvAdapter(ABC):
 
     def show(self, raw: Batch) -> None:
         """Make these the present observations, as if the env had returned them."""
-        self.obs = raw
+        self.obs = self.expert_obs = raw
         if self.has_views:
             self._raw_obs = raw
             self.obs = self._learner_view(raw, self.to_env)
-            self._expert_obs = self._expert_view(raw, self.to_env)
+            self.expert_obs = self._expert_view(raw, self.to_env)
 
     @abstractmethod
     def twin(self, num_envs: int) -> EnvAdapter | None:

@@ -23,7 +23,7 @@ class SingleAdapter(EnvAdapter):
         observation, info = self.env.reset(seed=seed, options=options)
         if self.obs is None:
             self._notice_tensors(observation)
-        self.obs = self.raw_batcher.one(observation)
+        self.obs = self.expert_obs = self.raw_batcher.one(observation)
         self.live, self.began = self.everyone, np.array([self.clock])
         if seed is not None:
             self._begin(self.everyone, seed)
@@ -39,15 +39,15 @@ class SingleAdapter(EnvAdapter):
 
     def action_of(self, actions: np.ndarray) -> Action:
         """A packed batch of one as the env takes it."""
-        if self._is_plain and self._is_discrete:
-            return actions.item()
+        if self._is_plain and not self.actions.nested:  # `Actions.one`, spelt out because it runs twice a step
+            return actions.item() if self._is_discrete else actions[0, ...].copy()
         action = self.actions.one(actions, 0)
         return action if self._make_tensors is None else self._make_tensors(action)
 
     def play(self, action: Action) -> Any:
         """`step`, with an action that is as the env takes it."""
         result = observation, self.reward, self.terminated, self.truncated, info = self.env.step(action)
-        self.obs = self.next_obs = self.raw_batcher.one(observation)
+        self.obs = self.expert_obs = self.next_obs = self.raw_batcher.one(observation)
         self.clock += 1
         self.ended = None
         if self.terminated or self.truncated:

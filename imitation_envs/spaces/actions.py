@@ -118,7 +118,7 @@ class Actions(MaskLayout):
         if type(answer) is int and self._is_scalar and self._lows[0] <= answer <= self._highs[0]:
             return answer
         if not self.nested:
-            array = read_numbers(self, answer, who)
+            array = answer if type(answer) is np.ndarray else read_numbers(self, answer, who)
             if array.shape == self.shape and array.dtype.kind in self._exact_kinds:
                 entries = array.ravel().tolist()
                 if all(map(le, self._lows, entries)) and all(map(le, entries, self._highs)):

@@ -8,7 +8,7 @@ import numpy as np
 
 from imitation_envs.common.lazy import require
 
-_COMMONEST = frozenset({np.ndarray, int, float, np.int64})
+PLAIN_TYPES = frozenset({np.ndarray, int, float, np.int64})  # the commonest that are no tensors: a quick first test
 
 
 def is_tensor(value: object) -> bool:
@@ -19,7 +19,7 @@ def is_tensor(value: object) -> bool:
 
 def to_numpy(value: Any) -> Any:
     """A tensor on any device, or a list of them, in NumPy. It may share their memory. All else stays as it is."""
-    if type(value) in _COMMONEST:
+    if type(value) in PLAIN_TYPES:
         return value
     if is_tensor(value):
         return value.numpy(force=True)
