@@ -45,12 +45,14 @@ class Validation:
         self.best: Policy | None = None
         self.best_return = -math.inf
         self._starts: set[int] = set()
+        self._is_settled = False  # release 0.1.0 has returned `best`, and no policy has been scored since
 
     def score(self, seed: int, episodes_a_round: float) -> None:
         """Play each waiting policy. By default that takes about as many steps as collecting a round did."""
         if self.episodes is None:
             self.episodes = min(max(self._usual_episodes[0], math.ceil(episodes_a_round)), self._usual_episodes[-1])
         while self.waiting:
+            self._is_settled = False
             policy, record = self.waiting[0]
             result = self._play(policy, self.episodes, seed)
             record["mean_return"] = result.mean_return
@@ -62,7 +64,7 @@ class Validation:
 
     def choose(self, last: Policy, seed: int) -> Policy:
         """The best policy if it beats the last one on fresh episodes too, since the best of many was partly lucky."""
-        if self.best is None or self.best is last or self.episodes == "all":
+        if self.best is None or self.best is last or self.episodes == "all" or self._is_settled:
             return self.best or last
         leads = np.zeros(0)
         for episodes in _PLAY_OFF:
@@ -100,6 +102,7 @@ class Validation:
     def load_state_dict(self, state: dict[str, Any], history: list[Record]) -> None:
         """Undo `state_dict`. The waiting policies are those of the history's last rounds."""
         self.episodes, self.best, self.best_return = state["episodes"], state["best"], state["best_return"]
+        self._is_settled = state.get("is_settled", False)
         self.waiting = list(zip(state["waiting"], history[len(history) - len(state["waiting"]) :]))
 
 

@@ -420,6 +420,18 @@ def test_an_env_goes_on_after_playing_and_another_is_refused(make, make_other, d
     assert "its env is" in message and difference in message
 
 
+def test_an_env_whose_class_was_mended_goes_on():
+    class Glitch(gym.ObservationWrapper):
+        value = np.nan
+
+        def observation(self, observation):
+            return observation + self.value
+
+    broken = Call(env=Glitch(Windy()))
+    Glitch.value = 0
+    assert not Call(env=Glitch(Windy())).resumes(broken)
+
+
 def test_what_only_watches_or_checks_an_env_may_change():
     watched = gym.wrappers.RecordEpisodeStatistics(gym.make("CartPole-v1", render_mode="rgb_array"))
     assert not Call(env=watched).resumes(Call()) and not Call(env=Windy()).resumes(Call(env=Windy(fail_at=7)))

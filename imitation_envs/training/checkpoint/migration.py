@@ -21,7 +21,7 @@ def upgrade_state(part: Part) -> dict[str, Any]:
         "policy": policy,
         "history": [record | new_keys for record in old["history"]],
         "labeller": old["labeller"],
-        "validation": old["validation"] | {"best": best, "waiting": waiting},
+        "validation": old["validation"] | {"best": best, "waiting": waiting, "is_settled": True},
         "collector": {
             "counts": counts,
             "first_env_indices": content["first_lanes"],

@@ -223,7 +223,8 @@ class _Describer:
             self._note_release(library)
         elif self._entries is not self.description["details"]:
             self._entries[f"{path}.{function.__qualname__.split('<locals>.')[-1]}()"] = source.digest or NO_SOURCE
-        scope = reach.scope_of(function, source) | bound
+        is_mendable = instance is not None and not self._answers  # and so are the constants that it names
+        scope = bound if is_mendable else reach.scope_of(function, source) | bound
         for chain in source.writes:
             owner, key, value, rest = self._follow(scope, chain)
             if not rest or isinstance(value, np.ndarray):
@@ -264,9 +265,11 @@ class _Describer:
         return owner, key, value, ()
 
     def _is_no_setting(self, owner: object, name: object, value: object) -> bool:
-        """Whether it is an env's or a learner's attribute that may differ between two equal calls."""
+        """Whether it is an env's or a learner's attribute that may differ between two calls of the same run."""
         if self._answers or hasattr(type(value), "fit") or objects.is_network(value):
             return False
+        if not (isinstance(owner, dict | list) or inspect.ismethod(value) or name in objects.attributes_of(owner)):
+            return True  # it is part of the class
         constructors = [vars(kind).get("__init__") for kind in type(owner).__mro__]
         sources = [read_source(one.__code__) for one in constructors if inspect.isfunction(one)]
         return name in _IGNORED or any(name in source.computed for source in sources)
