@@ -2,6 +2,7 @@
 
 import gymnasium as gym
 import numpy as np
+import pytest
 from gymnasium import spaces
 from gymnasium.vector import AutoresetMode
 
@@ -68,6 +69,7 @@ def wrap(kind, makers, expert=None, **settings):
     if kind == "single":
         return wrappers.DAggerWrapper(makers[0](), expert, **settings)
     if kind in ("dummy", "subproc"):
+        pytest.importorskip("stable_baselines3", reason="needs the sb3 extra")
         from stable_baselines3.common.vec_env import DummyVecEnv, SubprocVecEnv
 
         env = DummyVecEnv(makers) if kind == "dummy" else SubprocVecEnv(makers, "fork")

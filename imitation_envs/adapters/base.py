@@ -16,7 +16,7 @@ from imitation_envs.adapters import normalizers
 from imitation_envs.adapters.game_states import can_restore, game_states, restore_games
 from imitation_envs.adapters.masks import MaskReader
 from imitation_envs.adapters.metadata import read_metadata
-from imitation_envs.adapters.views import View, ViewArgument
+from imitation_envs.adapters.views import View, ViewArgument, batched
 from imitation_envs.spaces.actions import Actions
 from imitation_envs.spaces.nested import Batcher, join, leaves, put, split, take
 from imitation_envs.spaces.tensors import PLAIN_TYPES, TensorMaker, is_tensor, to_numpy
@@ -253,6 +253,10 @@ class EnvAdapter(ABC):
         """
         if final is None:
             final = take(previous, ended)
+        elif isinstance(self.views[0], batched):  # it may rely on a row for each sub-env
+            whole = take(self.raw_obs, slice(None))
+            put(self.raw_space, whole, ended, final)
+            final = take(self._learner_view(whole, self.to_env), ended)
         elif self.has_views:
             final = self._learner_view(final, self.to_env)
         self.next_obs = take(self.obs, slice(None))

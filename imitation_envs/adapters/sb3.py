@@ -89,7 +89,7 @@ class SB3Adapter(EnvAdapter):
         self.ended = ended
         self.truncated = ended & [bool(info.get("TimeLimit.truncated")) for info in infos]
         self.terminated = ended & ~self.truncated
-        last = [finals[env_index].get(FINAL_KEY) for env_index in np.flatnonzero(ended).tolist()]
+        last: list[Any] = [finals[env_index].get(FINAL_KEY) for env_index in np.flatnonzero(ended).tolist()]
         is_told = all(observation is not None for observation in last)
         self._restarted(ended, self.raw_batcher.stack(last) if is_told else None, previous)
 

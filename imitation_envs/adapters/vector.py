@@ -133,8 +133,8 @@ class VectorAdapter(EnvAdapter):
             mask = self._masks.of_batch(given)
         else:
             column = {INFO_KEY: given, f"_{INFO_KEY}": flags}
-            indices = np.flatnonzero(self.live).tolist()
-            mask = self._masks.of_rows((i, row_of(column, i, self.num_envs).get(INFO_KEY)) for i in indices)
+            rows = {index: row_of(column, index, self.num_envs) for index in np.flatnonzero(self.live).tolist()}
+            mask = self._masks.of_rows((index, row.get(INFO_KEY)) for index, row in rows.items())
         if mask is not None and self._mask is not None:
             mask = np.where(changed[:, None], mask, self._mask)
         self._set_mask(mask)

@@ -59,6 +59,13 @@ def test_each_side_sees_its_own_view_of_the_same_step(kind):
         assert infos[2][0]["terminal_observation"].tolist() == [103]
 
 
+def test_a_batched_view_always_gets_a_row_for_each_sub_env():
+    offsets = np.float32([[10], [20], [30]])
+    env = wrap("same_step", uneven(), lambda obs: 0, learner_obs=batched(lambda obs: np.c_[obs[:, :1], offsets]))
+    drive(env, 4)
+    assert env.dataset.episodes[0].observations.tolist() == [[time, 10] for time in range(4)]
+
+
 def test_finding_a_views_space_disturbs_no_generator():
     def first_draws(**views):
         env = gym.make("CartPole-v1")
