@@ -110,10 +110,12 @@ class Tape:
 
     def next_disagreement(self) -> int | None:
         """The place after the cursor, in what is here of its episode, where a disagreement next begins."""
-        disagrees = self.gaps() > DISAGREEMENT
-        begins = disagrees & ~np.append(False, disagrees[:-1])
-        places = self.span.start + np.flatnonzero(begins)
-        return next((int(place) for place in places if place > self.cursor), None)
+        is_apart = False
+        for place, gap in zip(self.span, self.gaps().tolist()):
+            if gap > DISAGREEMENT and not is_apart and place > self.cursor:
+                return place
+            is_apart = gap > (DISAGREEMENT / 2 if is_apart else DISAGREEMENT)  # a gap that wavers counts once
+        return None
 
     def gaps(self) -> np.ndarray:
         """How far the two actions are apart, from 0 to 1, at each place in `span`. NaN where one is missing."""

@@ -208,11 +208,13 @@ def _relabelled(dataset: Dataset, expert: AnyExpert, folder: RunFolder) -> Datas
 
 
 def _brief(history: list[dict[str, Any]]) -> list[dict[str, Any]]:
-    """The main columns and the env's first metrics, less any count that only repeats the labels."""
+    """The main columns and the env's first metrics, less any count that says nothing."""
     keys = dict.fromkeys([*_COLUMNS, *history[-1]])
     for count in ("steps", "queries"):
         if all(record[count] == record["labels"] for record in history):
             del keys[count]
+    if not history[-1].get("clipped"):
+        keys.pop("clipped", None)
     shown = list(keys)[:_MOST_COLUMNS]
     return [{key: record.get(key, math.nan) for key in shown} for record in history]
 

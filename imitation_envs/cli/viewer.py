@@ -10,7 +10,7 @@ from imitation_envs.cli.tape import DISAGREEMENT, Tape
 from imitation_envs.envs import hud, window
 from imitation_envs.envs.hud import pygame
 
-_KEYS = {"Space": "pause", "Left Right": "step", "R": "rewind", "N": "next episode", "D": "next disagreement"}
+_HELP = "Space: pause   Left Right: step   R: rewind   N: next episode   D: next disagreement   Esc: close"
 _STEP_KEYS = ("left", "right")
 _BOUND = ("space", "r", "n", "d", *_STEP_KEYS)
 _REPEAT_AFTER = 0.35  # seconds for which a step key is held before it repeats
@@ -66,7 +66,7 @@ class Viewer:
         elif not self._is_left_alone:
             self.is_paused = True
         elif self._ticks_here >= LINGER * self._tick_rate:
-            self._ticks_here = 0
+            self._ticks_here, self.notice = 0, ""
             return self.tape.now.episode + 1 < self._episodes and self.tape.next_episode()
         return True
 
@@ -141,16 +141,15 @@ class Viewer:
         surface.blit(picture, picture.get_rect(midtop=(width // 2, 0)))
         self._draw_status(surface, picture.get_height() + 8)
         self._draw_timeline(surface)
-        keys = "    ".join(f"{key}: {meaning}" for key, meaning in _KEYS.items())
-        hud.text(surface, keys, 20, hud.GREY, midbottom=(width // 2, surface.get_height() - 8))
+        hud.text(surface, _HELP, 19, hud.GREY, midbottom=(width // 2, surface.get_height() - 8))
         return surface
 
     def _draw_status(self, surface: pygame.Surface, top: int) -> None:
         now, right = self.tape.now, surface.get_width() - _MARGIN
         place = f"Episode {now.episode + 1}    Step {now.step}    Return {now.total_reward:.5g}"
         hud.text(surface, place, topleft=(_MARGIN, top))
-        state = "Searching" if self.is_seeking else "Paused" if self.is_paused else "Esc: close"
-        hud.text(surface, self.notice or state, 22, hud.GREY, topright=(right, top))
+        state = "Paused" if self.is_paused else "Playing"
+        hud.text(surface, "Searching" if self.is_seeking else self.notice or state, 22, hud.GREY, topright=(right, top))
         if now.action is not None:
             hud.text(surface, f"Learner {self._written(now.action)}", 20, hud.LEARNER, topleft=(_MARGIN, top + 24))
         if now.label is not None:
