@@ -32,14 +32,22 @@ class Person:
         self.held = set()
 
     def do(self, words):
-        """Such as "+Left" (press), "-Left" (let go), "a" (tap) and "close", with spaces between."""
+        """Words such as "+Left" (press), "-Left" (let go), "a" (tap), "@3,4" (mouse down), "@" (up) and "close"."""
         for word in words.split():
             if word == "close":
                 _ask_to_close(pygame.display.get_wm_info()["window"])
                 _await(lambda: pygame.event.peek(pygame.QUIT))
+            elif word.startswith("@"):
+                self._drag(word[1:])
             else:
                 for down in {"+": [True], "-": [False]}.get(word[0], [True, False]):
                     self._move(word.lstrip("+-"), down)
+
+    def _drag(self, place):
+        target = str(pygame.display.get_wm_info()["window"])
+        moves = ["mousemove", "--window", target, *place.split(","), "mousedown"] if place else ["mouseup"]
+        subprocess.run(["xdotool", *moves, "1"], check=True)
+        _await(lambda: pygame.mouse.get_pressed()[0] == bool(place))
 
     def _move(self, key, down):
         (self.held.add if down else self.held.discard)(key)

@@ -1,9 +1,9 @@
 """The frames of episodes, kept so that a viewer can go back and forth in them. It knows no window."""
 
 import bisect
+import io
 import math
 import time
-import zlib
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
@@ -15,6 +15,7 @@ from imitation_envs.spaces.actions import Actions
 MOST_BYTES = 256 << 20  # of compressed frames. Past that, the oldest are forgotten
 DISAGREEMENT = 0.25  # a gap between two continuous actions that counts, as a share of the expert's largest action
 _BYTES_A_MOMENT = 1000  # besides its frame
+_SMALL = 256 * 256  # pixels of a frame that is enlarged on screen, and so kept without loss
 
 
 @dataclass(frozen=True)
@@ -26,13 +27,14 @@ class KeptMoment:
     total_reward: float
     action: np.ndarray | None
     label: np.ndarray | None
-    shape: tuple[int, ...]
     compressed: bytes
 
     @property
     def frame(self) -> np.ndarray:
-        """The frame as it was."""
-        return np.frombuffer(zlib.decompress(self.compressed), np.uint8).reshape(self.shape)
+        """The frame, to look at."""
+        from PIL import Image
+
+        return np.asarray(Image.open(io.BytesIO(self.compressed)))
 
     @property
     def size(self) -> int:
@@ -150,12 +152,23 @@ class Tape:
         if moment is None:
             self._playing = None
             return False
-        frame = np.ascontiguousarray(moment.frame, np.uint8)
-        compressed = zlib.compress(frame.data, level=1)
-        kept = KeptMoment(self._number, step, moment.total_reward, moment.action, moment.label, frame.shape, compressed)
+        kept = KeptMoment(
+            self._number, step, moment.total_reward, moment.action, moment.label, _compressed(moment.frame)
+        )
         self.moments.append(kept)
         self._bytes += kept.size
         while self._bytes > self._most_bytes and self.cursor > 0:
             self._bytes -= self.moments.pop(0).size
             self.cursor -= 1
         return True
+
+
+def _compressed(frame: np.ndarray) -> bytes:
+    from PIL import Image
+
+    image, file = Image.fromarray(frame), io.BytesIO()
+    if image.width * image.height <= _SMALL:
+        image.save(file, "PNG", compress_level=1)
+    else:
+        image.save(file, "JPEG", quality=90, subsampling=0)
+    return file.getvalue()

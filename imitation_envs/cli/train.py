@@ -45,7 +45,7 @@ if TYPE_CHECKING:
 
 _SB3_FILE = "sb3-model.zip"
 _COLUMNS = ("round", "beta", "labels", "steps", "queries", "mean_return", "expert_return", "loss", "held_out_loss")
-_MOST_COLUMNS = 10  # so that the table fits a terminal
+_MOST_COLUMNS = 9  # so that the table fits a terminal
 
 
 def train(
@@ -215,7 +215,7 @@ def _brief(history: list[dict[str, Any]]) -> list[dict[str, Any]]:
             del keys[count]
     if not history[-1].get("clipped"):
         keys.pop("clipped", None)
-    shown = list(keys)[:_MOST_COLUMNS]
+    shown = sorted(keys, key=lambda key: key == "seconds")[:_MOST_COLUMNS]
     return [{key: record.get(key, math.nan) for key in shown} for record in history]
 
 

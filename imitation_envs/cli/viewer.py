@@ -10,13 +10,16 @@ from imitation_envs.cli.tape import DISAGREEMENT, Tape
 from imitation_envs.envs import hud, window
 from imitation_envs.envs.hud import pygame
 
-_HELP = "Space: pause   Left Right: step   R: rewind   N: next episode   D: next disagreement   Esc: close"
+_HELP = (
+    "Space: pause      Left, Right: step      R: rewind      N: next episode",
+    "D: next place where they disagree (red)      Click: go there      Esc: close",
+)
 _STEP_KEYS = ("left", "right")
 _BOUND = ("space", "r", "n", "d", *_STEP_KEYS)
 _REPEAT_AFTER = 0.35  # seconds for which a step key is held before it repeats
 _LEAST_FPS = 30  # of the window, however slow the env is
 _SMALLEST, _LARGEST = (640, 400), (1200, 700)  # of the picture's area, in pixels
-_PANEL, _MARGIN, _TIMELINE = 124, 12, 30  # pixels
+_PANEL, _MARGIN, _TIMELINE = 142, 12, 30  # pixels
 _TRACK = (40, 44, 68)  # a colour
 _MOST_ENTRIES = 8  # of an action, that are written out
 
@@ -141,7 +144,8 @@ class Viewer:
         surface.blit(picture, picture.get_rect(midtop=(width // 2, 0)))
         self._draw_status(surface, picture.get_height() + 8)
         self._draw_timeline(surface)
-        hud.text(surface, _HELP, 19, hud.GREY, midbottom=(width // 2, surface.get_height() - 8))
+        for number, line in enumerate(_HELP):
+            hud.text(surface, line, 20, hud.GREY, midtop=(width // 2, _timeline_on(surface).bottom + 12 + 20 * number))
         return surface
 
     def _draw_status(self, surface: pygame.Surface, top: int) -> None:
@@ -177,7 +181,7 @@ class Viewer:
 
 
 def _timeline_on(surface: pygame.Surface) -> pygame.Rect:
-    return pygame.Rect(_MARGIN, surface.get_height() - _TIMELINE - 36, surface.get_width() - 2 * _MARGIN, _TIMELINE)
+    return pygame.Rect(_MARGIN, surface.get_height() - _TIMELINE - 54, surface.get_width() - 2 * _MARGIN, _TIMELINE)
 
 
 def _fitted(picture: pygame.Surface) -> pygame.Surface:

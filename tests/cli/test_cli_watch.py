@@ -98,6 +98,12 @@ def test_d_jumps_to_each_place_that_the_timeline_marks(watch):
     assert len(red_columns) == pytest.approx(4 * 616 / 41, abs=4)
 
 
+def test_a_click_goes_to_its_step_and_a_held_key_goes_on(watch, monkeypatch):
+    monkeypatch.setattr("imitation_envs.cli.viewer._REPEAT_AFTER", 0)
+    shown = watch(WATCH, [*"dddddddd", "", "", "@320,470", "@ +Left", "", "", "-Left close"])
+    assert shown[11] == (0, 20) and shown[12][1] > shown[13][1] > shown[14][1] >= 15
+
+
 def test_left_alone_it_plays_the_episodes_and_scores_them(watch):
     shown = watch(f"{WATCH} --episodes 2 --seed 5 --fps 200", [])
     assert places(shown) == [(seed, step) for seed in (5, 6) for step in range(41)]
