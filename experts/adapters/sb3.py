@@ -45,7 +45,7 @@ class SB3ExpertAdapter(BatchAdapter):
         """The model without its env and buffers, which may be large or unpicklable, but with what shapes its input."""
         if not hasattr(self.expert, "get_env"):  # a bare policy
             return self.expert
-        light = copy.copy(self.expert)
+        light: Any = copy.copy(self.expert)
         attach_vec_normalize(light, self._vec_normalize)
         light = without_training_state(light)
         light.env = SimpleNamespace(stacked_obs=stack_of(self.expert))
