@@ -19,7 +19,7 @@ from imitation_envs.learning.sklearn.fitting import Target, fit_estimator, updat
 from imitation_envs.learning.sklearn.formulas import Formula
 from imitation_envs.learning.sklearn.inputs import feature_matrix, wants_sparse
 from imitation_envs.learning.sklearn.policy import EstimatorPolicy, entries_of
-from imitation_envs.learning.sklearn.settings import changed_settings
+from imitation_envs.learning.sklearn.settings import is_changed
 from imitation_envs.spaces.actions import Actions
 from imitation_envs.spaces.features import Features
 from imitation_envs.spaces.types import Batch
@@ -161,7 +161,7 @@ class SklearnLearner(Learner):
         if regresses(self.estimator):
             if not get_tags(model).target_tags.single_output:
                 return True
-            has_categories = "categorical_features" in changed_settings(model)  # which trees split for one output only
+            has_categories = is_changed(model, "categorical_features")  # which trees split for one output only
             takes_many = isinstance(model, MLPRegressor) or get_tags(self.estimator).target_tags.multi_output
             return outputs > 1 and takes_many and not has_categories
         return outputs > 1 and actions.binary and isinstance(model, MLPClassifier) and not self.online

@@ -9,7 +9,7 @@ from imitation_envs.learning.policy import Policy
 from imitation_envs.learning.sklearn.estimator_formulas import LINEAR, NETWORKS
 from imitation_envs.learning.sklearn.estimators import Estimator, inner_model, is_search
 from imitation_envs.learning.sklearn.formulas import for_raw_inputs
-from imitation_envs.learning.sklearn.settings import changed_settings
+from imitation_envs.learning.sklearn.settings import is_changed
 
 LEAST_GAIN = 0.1  # for which standard units are used, as a share of the error of guessing
 _LEAST_SHARE = 0.25  # of the first fit's error that they must remove too
@@ -28,7 +28,7 @@ def is_tied_to_units(estimator: Estimator) -> bool:
     """Whether the user has set or searched a penalty or a length, which would mean another thing in other units."""
     model = inner_model(estimator)
     has_own_kernel = not isinstance(getattr(model, "kernel", None), str | None)
-    return is_search(estimator) or has_own_kernel or any(name in _IN_INPUT_UNITS for name in changed_settings(model))
+    return is_search(estimator) or has_own_kernel or any(is_changed(model, name) for name in _IN_INPUT_UNITS)
 
 
 def relative_error(policy: Policy, examples: Examples) -> float:

@@ -43,20 +43,20 @@ def require_setting(estimator: Estimator, name: str, *known: object) -> None:
         raise NoFormula(f"{type(estimator).__name__} with {name.rstrip('_')}={value!r}")
 
 
-def changed_settings(estimator: Estimator) -> list[str]:
-    """The names of the settings that are not at their defaults."""
-    changed = []
+def is_changed(estimator: Estimator, name: str) -> bool:
+    """Whether the estimator has this setting, and it is not at its default."""
     kind: type = type(estimator)
-    for name, default in _defaults(kind).items():
-        value = getattr(estimator, name, default)
-        if value is not default and repr(value) != repr(default):
-            changed.append(name)
-    return changed
+    if name not in _defaults(kind):
+        return False
+    default = _defaults(kind)[name]
+    value = getattr(estimator, name, default)
+    return value is not default and repr(value) != repr(default)
 
 
 def unknown_settings(estimator: Estimator) -> list[str]:
     """The settings that were changed and may alter what `predict` computes. A later release's new ones are such."""
-    return [name for name in changed_settings(estimator) if name not in _KNOWN]
+    kind: type = type(estimator)
+    return [name for name in _defaults(kind) if name not in _KNOWN and is_changed(estimator, name)]
 
 
 @functools.cache
