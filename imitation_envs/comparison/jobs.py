@@ -26,6 +26,8 @@ from imitation_envs.training.workers.serialization import dumps
 
 type OnProgress = Callable[[int, int], None]
 """Told how many jobs are done, and how many there are."""
+type Caution = tuple[str, type[Warning]]
+"""A warning's message and category."""
 
 
 class Running(TypedDict, total=False):
@@ -65,7 +67,7 @@ def run_jobs(
         processes = 1
 
     pool = joblib.Parallel(max(1, min(processes, len(missing))), return_as="generator_unordered", batch_size=1)
-    warned = set()
+    warned: set[Caution] = set()
     with _reporter(progress, len(jobs)) as report:
         report(len(results), len(jobs))
         for index, text, cautions in pool(joblib.delayed(_run)(function, i, jobs[i], files[i]) for i in missing):
@@ -86,9 +88,7 @@ def _result_file(checkpoint: str | os.PathLike[str], identity: object) -> Path:
     return _folder(checkpoint) / f"{digest[:16]}.json"
 
 
-def _run(
-    function: Callable[..., Records], index: int, job: Record, file: Path | None
-) -> tuple[int, str, set[tuple[str, type[Warning]]]]:
+def _run(function: Callable[..., Records], index: int, job: Record, file: Path | None) -> tuple[int, str, set[Caution]]:
     """Run one job and save its records. Gives the index back, with the records as JSON and any warnings."""
     began = time.monotonic()
     with warnings.catch_warnings(record=True) as caught:

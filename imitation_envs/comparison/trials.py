@@ -68,12 +68,17 @@ class Trials:
                 return [{"tests": self._test(env.labeller.expert, env, seed, "expert_test")}]
             if len(env.dataset) != self.recorded_labels:
                 raise ValueError("one run's labels have reached the next: make_env must make a new env and dataset")
-            kept = _KeptPolicies()
+            policies: dict[int, Policy] = {}  # by their place in the history
+
+            def keep_policy(so_far: Run) -> None:
+                policies[len(so_far.history) - 1] = so_far.last_policy
+
             train, learner = self.algorithms[algorithm], self.make_learner(env)
-            run = train(env, learner, seed=seed, callback=kept if self.curves else None, progress=False, **self.options)
-            kept(run)
+            callback = keep_policy if self.curves else None
+            run = train(env, learner, seed=seed, callback=callback, progress=False, **self.options)
+            keep_policy(run)
             # On the env that trained them, since it holds the statistics of any NormalizeObservation.
-            for place, policy in kept.policies.items():
+            for place, policy in policies.items():
                 run.history[place] |= self._test(policy, env, seed, "test")
             run.history[-1] |= self._test(run.policy, env, seed, "final")
             return run.history
@@ -82,18 +87,6 @@ class Trials:
         result = evaluate(player, env, episodes=self.episodes, seed=_TEST_SEED + seed * self.episodes)
         scores = result.metrics | {"return": result.mean_return}
         return {f"{prefix}_{name}": score for name, score in scores.items()}
-
-
-class _KeptPolicies:
-    """A callback that keeps each round's policy, by its place in the history."""
-
-    needs_return = False  # so that validation comes when it would with no callback, and cuts no episode short
-
-    def __init__(self) -> None:
-        self.policies: dict[int, Policy] = {}
-
-    def __call__(self, so_far: Run) -> None:
-        self.policies[len(so_far.history) - 1] = so_far.last_policy
 
 
 def identity_of(value: object) -> dict[str, str]:

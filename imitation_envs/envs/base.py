@@ -85,13 +85,12 @@ class GameBase:
         try:
             given = np.array(actions, np.float64, order="C")
             checked = given.reshape(self._action_shape)
-            if len(checked) > 1 and len(given) != len(checked):  # transposed, say
-                checked = None
-            elif ignored is not None:
+            has_shape = len(checked) == 1 or len(given) == len(checked)  # and is not transposed, say
+            if ignored is not None:
                 checked[ignored] = 0
         except TypeError, ValueError:
-            checked = None
-        if checked is None or not all_valid(checked, *self._action_range):
+            has_shape = False
+        if not (has_shape and all_valid(checked, *self._action_range)):
             each = f" for each of {len(self.state)} envs" if len(self.state) > 1 else ""
             raise ValueError(f"expected an action in {self.game.action_space}{each}, not {actions!r}")
         self.game.advance(self.state, checked)

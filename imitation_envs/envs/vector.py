@@ -1,7 +1,6 @@
 """A game as a native Gymnasium vector env: one kernel call steps every row."""
 
 from collections.abc import Sequence
-from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -57,7 +56,7 @@ class GameVectorEnv(GameBase, VectorEnv):
             raise ValueError(f"reset_mask must be {self.num_envs} booleans, at least one of them true, not {where!r}")
         if not (self._started or where.all()):
             raise ResetNeeded("the first reset() must cover every env")
-        if isinstance(seed, Integral):
+        if isinstance(seed, int | np.integer):
             first = check_count("seed", seed, 0)
             super().reset(seed=first)
             seed = range(first, first + self.num_envs)
@@ -100,7 +99,7 @@ class GameVectorEnv(GameBase, VectorEnv):
 
     def _info(self, where: np.ndarray | None = None) -> dict[str, Any]:
         """Each metric with its mask. As in Gymnasium, envs that have nothing to report are masked out and read 0."""
-        info = {}
+        info: dict[str, np.ndarray] = {}
         for name, kind in self._info_types.items():
             info[name] = self.state[name].astype(kind)
             if where is not None:

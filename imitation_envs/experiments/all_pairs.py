@@ -11,6 +11,7 @@ from imitation_envs.data.examples import Examples
 from imitation_envs.envs.kernel import kernel
 from imitation_envs.learning.learner import Learner
 from imitation_envs.learning.policy import Policy
+from imitation_envs.spaces.types import Batch
 
 _TOLERANCE = 0.1  # of the dual's projected gradient: LIBLINEAR's default
 _RELAXATION = 1.5  # overshooting each coordinate's best step reaches the same optimum in fewer passes
@@ -28,7 +29,7 @@ class AllPairsSVM(Learner):
 
     def fit(self, examples: Examples, seed: int) -> Policy:
         """Equal rows are fitted once, with their repeats as a weight."""
-        bits, labels = examples.observations(), examples.actions()
+        bits, labels = np.asarray(examples.observations()), np.asarray(examples.actions())
         keys = np.column_stack([labels.astype(np.uint8), np.packbits(bits, axis=1)])
         _, rows, repeats = np.unique(keys.view(f"S{keys.shape[1]}"), return_index=True, return_counts=True)
         classes, starts = np.unique(labels[rows], return_index=True)  # the keys have sorted the rows by label
@@ -52,8 +53,8 @@ class _Vote(Policy):
         first, second = np.eye(len(classes), dtype=np.float32)[np.array(np.triu_indices(len(classes), 1))]
         self._sides = first - second
 
-    def act(self, observations: np.ndarray) -> np.ndarray:
-        margins = _inputs(observations, self.centre) @ self.weights.T
+    def act(self, observations: Batch) -> np.ndarray:
+        margins = _inputs(np.asarray(observations), self.centre) @ self.weights.T
         sums = margins @ self._sides
         votes = np.copysign(1, margins, out=margins) @ self._sides
         return self.classes[np.where(votes == votes.max(1, keepdims=True), sums, -np.inf).argmax(1)]

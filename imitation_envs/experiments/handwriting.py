@@ -9,12 +9,11 @@ import numpy as np
 from imitation_envs import algorithms, evaluate
 from imitation_envs.comparison.jobs import Running, run_jobs
 from imitation_envs.comparison.report import Record, Records, Table, column, curve, grouped, panels, plus_minus
-from imitation_envs.data.recorder import Step
+from imitation_envs.data.step import Step
 from imitation_envs.envs.handwriting.corpus import SPLITS
 from imitation_envs.experiments.all_pairs import AllPairsSVM
 from imitation_envs.wrappers import VectorDAggerWrapper
-from imitation_envs.wrappers.hooks import StepHook
-from imitation_envs.wrappers.labeller import Labeller
+from imitation_envs.wrappers.hooks import Labelling, StepHook
 
 _OCR, _SIMULATED = "imitation_envs/HandwritingOCR-v0", "imitation_envs/Handwriting-v0"
 _C = 1.0  # scikit-learn's default, for every method
@@ -62,7 +61,7 @@ def _run(env_id: str, fold: int, c: float, method: str, rounds: int = 1, alpha: 
     train, validation, test = (gym.make(env_id, split=split, **data) for split in SPLITS)
     lengths = train.get_wrapper_attr("game").corpus.words[:, 1]
     env = VectorDAggerWrapper(
-        _EveryWord(gym.make_vec(env_id, len(lengths), autoreset_mode="Disabled", **data)), query=_OnePass()
+        _EveryWord(gym.make_vec(env_id, len(lengths), autoreset_mode="Disabled", **data)), query=_OnePass(lengths.max())
     )
     learner, policies = AllPairsSVM(c, lengths.sum()), []
     options: Any = {"seed": fold, "eval_env": validation, "eval_episodes": "all", "progress": False}
@@ -74,7 +73,7 @@ def _run(env_id: str, fold: int, c: float, method: str, rounds: int = 1, alpha: 
         result = (algorithms.smile if method == "SMILe" else algorithms.searn)(env, learner, alpha=alpha, **passes)
     else:
         result = (algorithms.dagger if method == "DAgger" else algorithms.behavior_cloning)(env, learner, **passes)
-    misread = env.dataset.executed_actions != env.dataset.expert_actions  # a clone never trains after a mistake
+    misread = np.asarray(env.dataset.executed_actions != env.dataset.expert_actions)  # never, for a clone
     return [
         {
             "round": record["round"] + 1,
@@ -96,14 +95,20 @@ class _EveryWord(gym.vector.VectorWrapper):
 
 
 class _OnePass(StepHook):
-    """A round starts every word afresh, and keeps no label from a word that comes again while longer ones finish."""
+    """Keeps no label from a word that comes again while longer ones finish, and then starts every word afresh."""
 
-    def prepare(self, loop: Any) -> None:
-        loop.needs_reset = True
+    def __init__(self, longest_word: int) -> None:
+        super().__init__()
+        self.longest_word = longest_word
+        self._is_last_letter = False
 
-    def after(self, step: Step, labeller: Labeller) -> None:
+    def after(self, step: Step, labeller: Labelling) -> None:
         steps = labeller.adapter.steps
         step.labelled = step.labelled & (steps == steps.max())
+        self._is_last_letter = steps.max() == self.longest_word - 1
+
+    def wants_reset(self, labeller: Labelling) -> bool:
+        return self._is_last_letter
 
 
 def report(records: Records, folder: Path) -> list[Table]:
@@ -159,5 +164,5 @@ def _plot(methods: dict[str, Records], data: str, folder: Path) -> None:
     axes.set(xlabel="Round (a pass over the training words)", ylabel="Test letters read rightly, %")
     axes.set(title=f"Handwriting: {data}", xlim=(1, last))
     axes.locator_params(axis="x", integer=True)
-    figure.legend(*(part[::-1] for part in axes.get_legend_handles_labels()), loc="outside center right", fontsize=8)
+    figure.legend(loc="outside right center", fontsize=8, reverse=True)
     figure.savefig(folder / "handwriting-accuracy.png")

@@ -50,7 +50,7 @@ def _run(method: str, horizon: int, seed: int, episodes: int) -> Records:
 
     # The cost, the losses and u each have episodes of their own, so that a bound is not true by construction.
     test = wrapped(min(episodes, 1024))
-    cost_seed, loss_seed, u_seed = _TEST_SEED * (1 + 3 * seed + np.arange(3))
+    cost_seed, loss_seed, u_seed = (_TEST_SEED * (3 * seed + number) for number in (1, 2, 3))
     expert_return = evaluate(make_expert(test), test, episodes=episodes, seed=cost_seed).mean_return
     policy_return = evaluate(policy, test, episodes=episodes, seed=cost_seed).mean_return
     record = {"labels": len(env.dataset), "extra_cost": expert_return - policy_return}

@@ -16,7 +16,7 @@ from imitation_envs import evaluate
 from imitation_envs.common.lazy import require
 from imitation_envs.comparison.jobs import Running, run_jobs
 from imitation_envs.comparison.report import Records, Table, column, curve, grouped, panels, plus_minus
-from imitation_envs.data.recorder import Step
+from imitation_envs.data.step import Step
 from imitation_envs.experiments.network import network_learner
 from imitation_envs.learning.learner import Learner
 from imitation_envs.learning.sklearn.learner import SklearnLearner
@@ -31,8 +31,8 @@ _RESAMPLES = 2000  # of the seeds, for an interval
 class _AtRandom(RateRule):
     """The control: it asks as often as the rules do, but has no preference."""
 
-    def priority(self, step: Step, env_indices: np.ndarray) -> np.ndarray:
-        return np.zeros(len(env_indices))
+    def priority(self, step: Step, slots: np.ndarray) -> np.ndarray:
+        return np.zeros(len(slots))
 
 
 _PLAIN, _SHORT = "DAgger", "DAgger, short rounds"  # the second refits as often, by labels, as the rules do
