@@ -143,8 +143,8 @@ def _reinforce(
         _taught(task, 1).learn(network_learner(model, settings.get("width", 64)), seed=seed, **options)
     test(0)
     if labels:
-        tuning = {"warm_up": model.n_envs * model.n_steps, "noise": settings["noise"]} if ppo == "searched" else {}
-        algorithms.fine_tune(model, limit - labels, callback=goes_on, **tuning)
+        warm_up = model.n_envs * model.n_steps if ppo == "searched" else None
+        algorithms.fine_tune(model, limit - labels, warm_up=warm_up, callback=goes_on)  # it keeps the model's noise
     else:
         model.learn(limit, goes_on)
     return records
