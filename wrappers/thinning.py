@@ -6,6 +6,7 @@ from collections import Counter
 import numpy as np
 
 from imitation_envs.data.step import Step
+from imitation_envs.learning.player import has_memory
 from imitation_envs.spaces.nested import split
 from imitation_envs.spaces.types import Batch
 from imitation_envs.storage.archive import Arrays
@@ -54,7 +55,7 @@ class Thinning(StepHook):
         """Forget the visits. To a policy with a memory, the same observation may be another state."""
         self._visits = [Counter() for _ in range(start.labeller.adapter.num_envs)]
         self._phase = start.labeller.round % self._stride
-        self._counts_visits = not (start.policy and start.policy.initial_state(1))
+        self._counts_visits = not (start.policy and has_memory(start.policy))
 
     def before(self, step: Step, labeller: Labelling) -> None:
         """Choose the sub-envs to ask about."""

@@ -13,7 +13,7 @@ from imitation_envs.common.checks import check_count, check_share
 from imitation_envs.data.finite import made_finite
 from imitation_envs.data.step import Step
 from imitation_envs.learning.composites import MixturePolicy
-from imitation_envs.learning.player import copy_rows, with_explicit_state
+from imitation_envs.learning.player import copy_rows, has_memory, with_explicit_state
 from imitation_envs.learning.policy import Policy, State
 from imitation_envs.runner import play
 from imitation_envs.spaces.actions import Actions
@@ -69,7 +69,7 @@ class Rollouts(StepHook):
     def prepare(self, start: RoundStart) -> None:
         """Settle who may play the roll-outs. A mixture's members are drawn here, so that candidates share the draw."""
         policy, self._policies, weights = start.policy, [], np.ones(1)
-        if isinstance(policy, MixturePolicy) and not policy.initial_state(1):
+        if isinstance(policy, MixturePolicy) and not has_memory(policy):
             self._policies, weights = policy.members, policy.weights
         elif policy:
             self._policies = [with_explicit_state(policy)]

@@ -32,6 +32,11 @@ def with_explicit_state(policy: Policy) -> Policy:
     return _Copies(policy) if keeps_a_memory else policy
 
 
+def has_memory(policy: Policy) -> bool:
+    """Whether the policy's actions depend on earlier observations."""
+    return bool(with_explicit_state(policy).initial_state(1))
+
+
 def copy_rows(state: State, rows: np.ndarray) -> State:
     """The memories of some sub-envs, to play on from without disturbing them."""
     parts = tuple(part[rows] for part in state)

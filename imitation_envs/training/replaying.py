@@ -8,7 +8,7 @@ import numpy as np
 from imitation_envs.data.examples import Examples
 from imitation_envs.data.recorder import Recorder
 from imitation_envs.data.tables import Tables
-from imitation_envs.learning.player import PolicyPlayer
+from imitation_envs.learning.player import PolicyPlayer, has_memory
 from imitation_envs.learning.policy import Inputs, Policy, State
 
 _LONGEST = 2000  # steps of an episode that are replayed, at most
@@ -19,7 +19,7 @@ _LATE_STEP = 1 << 30  # at which a per-step policy plays its newest member
 
 def memory_after(policy: Policy | None, recorder: Recorder) -> State:
     """The memory that the policy would have, had it seen the recorder's open episodes from their start."""
-    if policy is None or not policy.initial_state(1):
+    if policy is None or not has_memory(policy):
         return ()
     player = PolicyPlayer(policy, len(recorder.last_rows))
     by_last_row = {rows[-1]: rows for rows in recorder.dataset.episode_steps()}
@@ -33,7 +33,7 @@ def mean_loss(policy: Policy, examples: Examples, dataset: Tables) -> float:
     """The mean squared error for a Box, and else the share of wrong actions, on a sample of the examples."""
     if not len(examples):
         return math.nan
-    if policy.initial_state(1):
+    if has_memory(policy):
         actions, positions = _actions_with_memory(policy, examples, dataset)
     else:
         positions = examples.sample(_LOSS_LABELS)

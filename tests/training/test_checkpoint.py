@@ -23,8 +23,8 @@ from stable_baselines3.common.vec_env import DummyVecEnv, VecNormalize
 import classic
 import runs
 from imitation_envs import Dataset, algorithms
+from imitation_envs.experts import Answer, named
 from imitation_envs.training import collector
-from imitation_envs.training.checkpoint import checkpoint
 from imitation_envs.wrappers import DAggerWrapper, SB3DAggerWrapper, VectorDAggerWrapper
 from toys import KINDS, Counting, same_data, wrap
 
@@ -119,7 +119,7 @@ def test_a_slow_step_of_a_large_batch_is_saved_as_it_goes(name, tmp_path, monkey
             shutil.copytree(tmp_path / "run", tmp_path / "killed")
         return np.tanh(obs[:1])
 
-    monkeypatch.setattr(checkpoint, "PAUSE_SECONDS", 0)
+    monkeypatch.setattr(collector, "PAUSE_SECONDS", 0)
     expert = Counting(slow)
     whole = start("run")
     assert len(whole) == expert.calls == 60 and same_data(whole, Dataset.load(tmp_path / "run"))
@@ -155,17 +155,18 @@ def test_another_fitted_expert_makes_another_run(tmp_path):
         kart(expert=right).learn(Ridge(), checkpoint=tmp_path, **SMALL)
 
 
-def test_an_edited_expert_may_go_on_but_gets_no_old_result(tmp_path):
-    def learn(gain, rounds):
+def test_an_expert_with_other_answers_goes_on_only_if_the_user_vouches_for_it(tmp_path):
+    def learn(gain, rounds, wrap=lambda expert: expert):
         def expert(obs):
             return gain * steer(obs)
 
-        return kart(expert=expert).learn(Ridge(), checkpoint=tmp_path, **SMALL | {"rounds": rounds})
+        return kart(expert=wrap(expert)).learn(Ridge(), checkpoint=tmp_path, **SMALL | {"rounds": rounds})
 
     learn(1.0, 1)
-    with pytest.raises(ValueError, match="has since been edited"):
-        learn(0.5, 1)
-    assert len(learn(0.5, 2).history) == len(learn(0.5, 2).history) == 2
+    for rounds in (1, 2):
+        with pytest.raises(ValueError, match="does not give the stored answers"):
+            learn(0.5, rounds)
+    assert len(learn(0.5, 2, lambda expert: named(expert, "expert")).history) == 2
 
 
 def test_a_setting_deep_in_a_pipeline_makes_another_run(tmp_path):
@@ -275,9 +276,9 @@ def test_a_cut_part_is_named_and_the_state_before_it_goes_on(tmp_path):
     assert same_data(env.dataset, whole.dataset)
 
 
-def test_a_full_disk_leaves_the_last_good_state(tmp_path):
-    kart().learn(Ridge(), checkpoint=tmp_path, **SMALL | {"rounds": 1})
-    limits, env = resource.getrlimit(resource.RLIMIT_FSIZE), kart()
+def test_a_full_disk_leaves_the_last_good_state_and_no_label_is_paid_for_twice(tmp_path):
+    kart(expert=Counting(steer)).learn(Ridge(), checkpoint=tmp_path, **SMALL | {"rounds": 1})
+    limits, env = resource.getrlimit(resource.RLIMIT_FSIZE), kart(expert=(expert := Counting(steer)))
     resource.setrlimit(resource.RLIMIT_FSIZE, (2000, limits[1]))
     try:
         with pytest.raises(OSError, match="could not write"):
@@ -285,14 +286,69 @@ def test_a_full_disk_leaves_the_last_good_state(tmp_path):
     finally:
         resource.setrlimit(resource.RLIMIT_FSIZE, limits)
     assert (len(Dataset.load(tmp_path)), len(env.dataset)) == (60, 120)
-    env.learn(Ridge(), checkpoint=tmp_path, **SMALL)
-    assert len(Dataset.load(tmp_path)) == len(env.dataset) == len(np.unique(env.dataset.observations, axis=0)) == 240
+    run = env.learn(Ridge(), checkpoint=tmp_path, **SMALL)
+    assert len(Dataset.load(tmp_path)) == len(env.dataset) == len(np.unique(env.dataset.observations, axis=0)) == 180
+    assert expert.calls == 120 and [record["queries"] for record in run.history] == [60, 120, 180]
 
 
 def test_each_row_is_written_once(tmp_path):
     kart().learn(Ridge(), checkpoint=tmp_path, **SMALL | {"rounds": 10})
-    assert sum(len(np.load(path)["steps.reward"]) for path in tmp_path.glob("part-*")) == 600
-    assert len(list(tmp_path.glob("policy-*"))) <= 4
+    assert (tmp_path / "rows" / "steps.reward.bin").stat().st_size == 600 * 8
+    assert all("steps.reward" not in np.load(path) for path in tmp_path.glob("part-*"))
+    assert len(list(tmp_path.glob("policies/*"))) <= 4
+
+
+def test_damaged_rows_are_named(tmp_path):
+    kart().learn(Ridge(), checkpoint=tmp_path, **SMALL)
+    path = tmp_path / "rows" / "labels.action.bin"
+    whole = path.read_bytes()
+    for damaged, cause in [
+        (whole[:-1], "is cut short"),
+        (whole[:-4] + bytes(4), "is damaged between rows 120 and 180"),
+    ]:
+        path.write_bytes(damaged)
+        with pytest.raises(ValueError, match=f"labels.action.bin {cause}.*parts before it are whole"):
+            Dataset.load(tmp_path)
+
+
+@pytest.mark.parametrize("kind", ["single", "native"])
+def test_our_own_schedule_resumes_exactly_and_goes_on_with_a_larger_budget(kind, tmp_path, frequent):
+    def weighted(obs):
+        return Answer(steer(obs), weight=1 + abs(float(obs[0])))
+
+    whole, how = kart(kind, weighted), {"max_labels": 120, "seed": 0}
+    unbroken, answers = whole.learn(Ridge(), **how), 0
+    for stop in (70, 15):
+        with pytest.raises(RuntimeError, match="broke"):
+            kart(kind, Counting(weighted, stop)).learn(Ridge(), checkpoint=tmp_path, **how)
+        answers += stop - 1
+    env = kart(kind, expert := Counting(weighted))
+    assert same_run(env.learn(Ridge(), checkpoint=tmp_path, **how), unbroken, whole.dataset.observations)
+    assert same_data(env.dataset, whole.dataset) and answers + expert.calls == 120
+    env.learn(Ridge(), checkpoint=tmp_path, **how | {"max_labels": 500})
+    assert answers + expert.calls == len(Dataset.load(tmp_path)) == 500
+
+
+def test_a_normalize_observations_statistics_come_back(tmp_path):
+    def train(warm_up):
+        inner = gym.wrappers.NormalizeObservation(gym.make("Pendulum-v1", max_episode_steps=20))
+        for seed in range(warm_up):
+            inner.reset(seed=seed)
+        with pytest.warns(UserWarning, match="frozen"):
+            env = DAggerWrapper(inner, classic.pendulum)
+        env.learn(Ridge(), checkpoint=tmp_path, eval_episodes=0, **SMALL)
+        return env.reset(seed=0)[0]
+
+    assert np.array_equal(train(300), train(0))
+
+
+def test_a_tilde_is_the_home_folder(tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    env = kart()
+    env.learn(Ridge(), checkpoint="~/run", **SMALL).policy.save("~/policy")
+    env.dataset.save("~/labels")
+    assert {path.name for path in tmp_path.iterdir()} == {"run", "policy", "labels"}
+    assert len(Dataset.load("~/run")) == len(Dataset.load("~/labels")) == 180
 
 
 def test_a_folder_in_format_version_1_opens_and_a_newer_one_is_refused(tmp_path):

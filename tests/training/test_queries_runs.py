@@ -73,6 +73,8 @@ def test_the_quick_experiment_starts_every_method_alike_and_uncertainty_beats_ch
     assert [len(table.rows) for table in tables] == [5] * 3 and (tmp_path / "queries-labels.png").exists()
     records = list(csv.DictReader((tmp_path / "results.csv").read_text("utf-8").splitlines()))
     assert len({(one["task"], one["labels"], one["score"]) for one in records if one["round"] == "0"}) == 3
+    kart = {one["method"]: float(one["score"]) for one in records if one["task"] == "Kart"}
+    assert kart["DAgger"] == 0  # a clone keeps falling
     last = {one["method"]: one for one in records if one["task"] == "Handwriting"}
     assert int(last["Uncertainty"]["labels"]) == pytest.approx(int(last["Random"]["labels"]), rel=0.05)
     assert float(last["Uncertainty"]["score"]) > float(last["Random"]["score"])

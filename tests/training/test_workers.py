@@ -13,6 +13,8 @@ from sklearn.linear_model import Ridge
 
 from imitation_envs import Dataset
 from imitation_envs.experts import privileged
+from imitation_envs.training import collector
+from imitation_envs.training.checkpoint.checkpoint import Checkpoint
 from imitation_envs.training.workers import serialization
 from imitation_envs.wrappers import DAggerWrapper, VectorDAggerWrapper
 from toys import same_data
@@ -131,3 +133,32 @@ def test_an_extended_run_on_any_env_plays_new_episodes(tmp_path):
         env = DAggerWrapper(gym.make("CartPole-v1"), lambda obs: int(obs[2] > 0))
         env.learn(Ridge(), checkpoint=tmp_path, eval_episodes=0, **OPTIONS | {"rounds": rounds, "beta": 1})
     assert len(np.unique(env.dataset.observations, axis=0)) == 183
+
+
+def slow_while_told(folder):
+    def expert(obs):
+        if (folder / "slow").exists():
+            time.sleep(0.02)
+            with open(folder / "asked", "a") as file:
+                file.write("x")
+        return np.clip(obs[3:4] - obs[:1], -1, 1)
+
+    return DAggerWrapper(gym.make("imitation_envs/KartRacing-v0"), expert)
+
+
+def test_workers_that_turn_slow_save_as_they_go_and_give_the_same_dataset(tmp_path, monkeypatch):
+    how = {"rounds": 2, "steps_per_round": 120, "workers": 2, "seed": 0, "eval_episodes": 0}
+    quick, slow, unsaved = slow_while_told(tmp_path), slow_while_told(tmp_path), []
+    quick.learn(Ridge(), **how)
+    save = Checkpoint.save
+
+    def count_then_save(checkpoint):
+        if (tmp_path / "asked").exists():
+            unsaved.append((tmp_path / "asked").stat().st_size + 120 - len(Dataset.load(tmp_path / "run")))
+        save(checkpoint)
+
+    monkeypatch.setattr(Checkpoint, "save", count_then_save)
+    monkeypatch.setattr(collector, "PAUSE_SECONDS", 0.1)
+    slow.learn(Ridge(), checkpoint=tmp_path / "run", callback=lambda run: (tmp_path / "slow").touch(), **how)
+    assert 0 < max(unsaved) <= 2 * 8  # each worker reports after 0.15 seconds, in which at most 8 answers fit
+    assert same_data(slow.dataset, quick.dataset) and same_data(Dataset.load(tmp_path / "run"), quick.dataset)
