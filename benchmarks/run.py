@@ -28,8 +28,9 @@ TABLES = {
     "memory": "scale",
     "workers": "scale",
     "kills": "scale",
+    "remote": "remote",
 }
-ON_ALL_CORES = {"workers", "kills"}
+ON_ALL_CORES = {"workers", "kills", "remote"}
 END = "<!-- end -->"
 
 

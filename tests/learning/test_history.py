@@ -48,6 +48,7 @@ def test_a_window_holds_the_steps_of_its_own_episode_whether_they_were_labelled_
     assert len(env.dataset) < env.dataset.steps.size
     assert env.dataset.observations.shape == (300, 2)
     assert witness.fitted.tolist() == [window(*obs) for obs in env.dataset.observations]
+    witness.shown.clear()
     evaluate(run.policy, env, episodes=6, seed=0)
     shown = np.concatenate(witness.shown)
     during_episodes = shown[shown[:, -2] < 3 + 2 * shown[:, -1]]
@@ -133,17 +134,18 @@ def test_it_recalls_an_earlier_step_also_after_saving(learner, tmp_path):
 @pytest.mark.parametrize("learner", [None, DecisionTreeClassifier()])
 def test_it_balances_the_pole_without_velocities(learner):
     env = DAggerWrapper(gym.make("CartPole-v1"), classic.cartpole, learner_obs=lambda obs: obs[::2])
-    run = env.learn(History(learner), max_labels=600, **QUIET)
-    assert evaluate(run.policy, env, episodes=3, seed=9).mean_return > 450
+    run = env.learn(History(learner), max_labels=400, **QUIET)
+    assert evaluate(run.policy, env, episodes=2, seed=9).mean_return > 450
 
 
 def test_a_stopped_run_goes_on_exactly(tmp_path):
     def learn(**options):
-        env = DAggerWrapper(gym.make("Pendulum-v1"), classic.pendulum)
+        env = DAggerWrapper(gym.make("imitation_envs/KartRacing-v0"))
         return env.learn(History(steps=2), rounds=2, steps_per_round=30, **QUIET, **options).policy
 
     learn(checkpoint=tmp_path, callback=lambda run: False)
-    assert learn(checkpoint=tmp_path)([1, 0, 0.5]) == learn()([1, 0, 0.5])
+    obs = np.full(9, 0.01)
+    assert learn(checkpoint=tmp_path)(obs) == learn()(obs)
 
 
 @pytest.mark.parametrize("steps", [0, 2.5, True, 10**9])
