@@ -73,6 +73,12 @@ def test_without_marks_there_are_no_episodes_and_a_time_is_an_observation(load):
     assert dataset.expert_actions.tolist() == [[0.25, 2], [4, 5]]
 
 
+def test_numbered_columns_come_in_the_order_of_their_numbers_and_text_is_left_out(load):
+    with pytest.warns(UserWarning, match=r"\['driver', 'date'\] hold no numbers"):
+        dataset = load("driver,action[1],action[0],obs_1,obs_10,obs_2,date\nAnn,1,0,1,10,2,2026-01-02\n")
+    assert (dataset.observations.tolist(), dataset.expert_actions.tolist()) == ([[1, 2, 10]], [[0, 1]])
+
+
 def test_two_logs_that_were_joined_keep_their_episodes_apart(load):
     log = "a,1,0\na,2,0\nb,3,0\nb,4,0\nb,5,0\n"
     assert list(map(len, load("episode,x,action\n" + log + log).episodes)) == [2, 3, 2, 3]

@@ -7,6 +7,7 @@ runs-v1 was made with release 0.1.0 (commit 4600fcc) installed, on Python 3.11 a
 
 import contextlib
 import json
+import os
 import shutil
 import subprocess
 import sys
@@ -88,11 +89,17 @@ def make_command_line(folder, checkpoint):
     return printed
 
 
+def make_minari(folder, checkpoint):
+    os.environ["MINARI_DATASETS_PATH"] = str(folder)
+    Dataset.load(checkpoint).to_minari("recordings-v0")
+
+
 def main(folder):
     folder.mkdir()
     expected = {name: make_checkpoint(sample, folder / name) for name, sample in SAMPLES.items()}
     expected["own.policy"] = make_own_policy(folder / "own.policy")
     expected["command-line"] = make_command_line(folder / "command-line", folder / "default-sizes")
+    make_minari(folder / "minari", folder / "recordings")
     (folder / "expected.json").write_text(json.dumps(expected, default=np.ndarray.tolist) + "\n")
 
 

@@ -133,3 +133,11 @@ def test_an_own_policy_that_holds_our_features_and_actions():
     policy = load_policy(FOLDER / "own.policy", trusted=[released_runs.LinearPolicy, *old_names])
     observations = {key: np.array(values) for key, values in EXPECTED["own.policy"]["observations"].items()}
     assert policy.predict(observations)[0].tolist() == EXPECTED["own.policy"]["policy_actions"]
+
+
+def test_an_export_to_minari(tmp_path, monkeypatch):
+    pytest.importorskip("minari", reason="it comes with the minari extra, where that has a build")
+    monkeypatch.setenv("MINARI_DATASETS_PATH", str(shutil.copytree(FOLDER / "minari", tmp_path / "minari")))
+    dataset = Dataset.from_minari("recordings-v0")
+    assert_begins_as_stored(dataset, "recordings")
+    assert [len(episode) for episode in dataset.episodes] == EXPECTED["recordings"]["episode_lengths"]

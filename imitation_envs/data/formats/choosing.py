@@ -1,5 +1,6 @@
 """Choosing a file's arrays or columns by name."""
 
+import functools
 import reprlib
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
@@ -33,13 +34,20 @@ class NamedArrays:
     read: Callable[[str], np.ndarray]
 
     def __contains__(self, name: str) -> bool:
-        return name in self.names or bool(self.group(name).names)
+        return name in self.names or name in self._groups
 
     def group(self, name: str) -> NamedArrays:
         """The arrays inside a group, by their names within it."""
-        prefix = f"{name}/"
-        inner = [one.removeprefix(prefix) for one in self.names if one.startswith(prefix)]
-        return NamedArrays(inner, lambda one: self.read(prefix + one))
+        return NamedArrays(self._groups.get(name, []), lambda inner: self.read(f"{name}/{inner}"))
+
+    @functools.cached_property
+    def _groups(self) -> dict[str, list[str]]:
+        groups: dict[str, list[str]] = {}
+        for name in self.names:
+            parts = name.split("/")
+            for depth in range(1, len(parts)):
+                groups.setdefault("/".join(parts[:depth]), []).append("/".join(parts[depth:]))
+        return groups
 
     def first_of(self, *names: str) -> str | None:
         """The first of these names that is there."""

@@ -38,6 +38,8 @@ def find_reader(path: Path) -> Reader | None:
     with open(path, "rb") as file:
         start = file.read(8)
     with reading(path, "dataset"):
+        if not start:
+            raise ValueError("it is empty, or was cut short")
         if start.startswith(_ZIP) and zipfile.is_zipfile(path):
             with zipfile.ZipFile(path) as archive:
                 names = archive.namelist()
