@@ -3,7 +3,7 @@
 from typing import Unpack
 
 from imitation_envs.algorithms.dagger import default_beta
-from imitation_envs.algorithms.rollouts import DISCOUNT, HORIZON, Candidates, Rollouts
+from imitation_envs.algorithms.rollouts import DISCOUNT, Candidates, Rollouts
 from imitation_envs.learning.kinds import LearnerLike
 from imitation_envs.learning.run import Run
 from imitation_envs.training.config import configure
@@ -20,7 +20,7 @@ def aggrevate(
     *,
     beta: Schedule | float | None = None,
     candidates: Candidates = None,
-    rollout_horizon: int = HORIZON,
+    rollout_horizon: int | None = None,
     discount: float = DISCOUNT,
     **options: Unpack[Options],
 ) -> Run:
@@ -32,7 +32,8 @@ def aggrevate(
         beta: as in `dagger`.
         candidates: a list of the actions to try beside the expert's, or for a Box the number of grid points along
             each side. By default, every discrete action or 5 points.
-        rollout_horizon: the steps in a roll-out. It must be long enough for a mistake to show in the reward.
+        rollout_horizon: the steps in a roll-out. It must be long enough for a mistake to show in the reward. By
+            default 50; but choices that already earn differently after 15 steps are judged by those.
         discount: the worth of a reward for each step that it lies ahead. Below 1, putting off a loss counts as a
             gain, which shows the way even where no single action can save a flawed expert.
     """

@@ -2,7 +2,7 @@
 
 from typing import Unpack
 
-from imitation_envs.algorithms.rollouts import DISCOUNT, HORIZON, Candidates, Rollouts
+from imitation_envs.algorithms.rollouts import DISCOUNT, Candidates, Rollouts
 from imitation_envs.common.checks import check_share
 from imitation_envs.learning.kinds import LearnerLike
 from imitation_envs.learning.run import Run
@@ -19,7 +19,7 @@ def lols(
     *,
     expert_share: float = 0.5,
     candidates: Candidates = None,
-    rollout_horizon: int = HORIZON,
+    rollout_horizon: int | None = None,
     discount: float = DISCOUNT,
     **options: Unpack[Options],
 ) -> Run:

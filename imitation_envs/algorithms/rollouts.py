@@ -25,7 +25,10 @@ from imitation_envs.wrappers.mixin import DAggerMixin
 type Candidates = Sequence[Action] | np.ndarray | int | None
 """The actions to try, or the number of grid points along each side of a Box."""
 
-HORIZON = 50  # steps of a roll-out, unless the user says
+_HORIZON = 50  # steps of a roll-out, unless the user says
+# Choices that differ by then are judged by these steps. What happens much later is mostly luck, which no learner can
+# predict, and it would drown the difference.
+_EARLY_HORIZON = 15
 DISCOUNT = 0.97
 _GRID = 5  # points along each side of a Box, unless the user says
 _MOST_CANDIDATES = 256
@@ -46,14 +49,15 @@ class Rollouts(StepHook):
     """
 
     def __init__(
-        self, env: DAggerMixin, candidates: Candidates, horizon: int, discount: float, redraw: bool = False
+        self, env: DAggerMixin, candidates: Candidates, horizon: int | None, discount: float, redraw: bool = False
     ) -> None:
         super().__init__()
         labeller = labeller_of(env)
         actions = labeller.adapter.actions
         self.keywords = {"candidates": candidates, "rollout_horizon": horizon, "discount": discount}
         self.expert_share = 1.0
-        self._horizon = check_count("rollout_horizon", horizon)
+        self._horizon = check_count("rollout_horizon", _HORIZON if horizon is None else horizon)
+        self._early_horizon = _EARLY_HORIZON if horizon is None and not actions.in_box.any() else self._horizon
         self._discount = check_share("discount", discount)
         self._redraw = redraw
         self._candidates = _candidates(actions, candidates)
@@ -101,7 +105,7 @@ class Rollouts(StepHook):
         if self._snapshots is None or self._snapshots.expert_adapter is not labeller.expert_adapter:
             self._snapshots = snapshots_for(labeller.expert_adapter)
         states, count = tried.shape[:2]
-        returns = np.zeros(states * count)
+        returns, early_returns = np.zeros((2, states * count))
         memory = copy_rows(labeller.policy_state, asked.repeat(count)) if self._policies else ()
         seed = labeller.adapter.rng.integers(2**63)
         for saved in self._snapshots.branches(asked, count):
@@ -109,10 +113,15 @@ class Rollouts(StepHook):
                 driver = _Driver(self, branch, tried, memory, np.random.default_rng(seed))
                 for depth, (trials, rewards) in enumerate(play(branch, driver)):
                     returns[trials] += self._discount**depth * rewards
+                    if depth < self._early_horizon:
+                        early_returns[trials] = returns[trials]
                     if depth + 1 == self._horizon or branch.trials.max(initial=-1) < 0:
                         break
+                    has_all_trials = branch.trial_count == len(returns)
+                    if depth + 1 == self._early_horizon and has_all_trials and _differ(early_returns, count).all():
+                        break
                 step.rollout_queries += driver.queries
-        return returns.reshape(states, count)
+        return np.where(_differ(early_returns, count).repeat(count), early_returns, returns).reshape(states, count)
 
 
 class _Driver:
@@ -152,6 +161,11 @@ class _Driver:
         for part, new in zip(self._memory, memory):
             part[trials] = new
         actions[acts] = np.asarray(policy.actions.pack(chosen))[acts[sees]]
+
+
+def _differ(returns: np.ndarray, count: int) -> np.ndarray:
+    """For each state, whether its `count` trials have earned differently."""
+    return np.ptp(returns.reshape(-1, count), axis=1) > 0
 
 
 def _choose(

@@ -5,7 +5,7 @@ from typing import Unpack
 import numpy as np
 
 from imitation_envs.algorithms.mixing import check_alpha, mixture
-from imitation_envs.algorithms.rollouts import DISCOUNT, HORIZON, Candidates, Rollouts
+from imitation_envs.algorithms.rollouts import DISCOUNT, Candidates, Rollouts
 from imitation_envs.learning.composites import members_of
 from imitation_envs.learning.kinds import LearnerLike
 from imitation_envs.learning.run import Run
@@ -23,7 +23,7 @@ def searn(
     alpha: float = 0.4,
     costs: bool = False,
     candidates: Candidates = None,
-    rollout_horizon: int = HORIZON,
+    rollout_horizon: int | None = None,
     discount: float = DISCOUNT,
     **options: Unpack[Options],
 ) -> Run:
