@@ -35,7 +35,7 @@ def scores_of(policy: Policy, parts: list[Value]) -> Value:
     if kind in _KINDS:
         return _KINDS[kind](policy, parts)
     if kind != OWN and hasattr(policy, "as_module"):
-        return _torch(policy, parts)
+        return _torch(policy, parts)  # type: ignore[arg-type]
     if kind == "mixture":
         raise NotImplementedError("a mixture draws one of its `members` at random in each step: export one of those")
     raise NotImplementedError(f"a {type(policy).__name__} acts by Python code of its own")

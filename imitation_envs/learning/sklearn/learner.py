@@ -183,7 +183,7 @@ def _regression_targets(actions: Actions, labels: Batch, probabilities: np.ndarr
 
 def _by_entry(actions: Actions, probabilities: np.ndarray) -> list[np.ndarray]:
     """For each entry of a discrete action, a probability for each row and choice."""
-    entries = []
+    entries: list[np.ndarray] = []
     for part, block in zip(actions.parts, actions.split_scores(probabilities)):
         entries += [np.column_stack([1 - on, on]) for on in block.T] if part.binary else part.groups(block)
     return entries
