@@ -73,14 +73,16 @@ def play(
         stack.callback(window.close)
         dataset = recordings.load_all(demonstrations, read, views.adapt(shown))
         model = student.build(choice, views, shown, seed) if student else _Recording()
-        stage = _Stage(shown, person)
-        env = DAggerWrapper(stage, person, query=Intervention(), dataset=dataset, **views.keywords(shown))
-
         described = choice.described() | views.described() | (student.described() if student else {"--learner": None})
         described |= {"--expert": "keyboard", "--demonstrations": recordings.describe(dataset)}
         described |= {"--steps-per-round": steps_per_round, "--seed": seed}
         words = [choice.name, "play", student.short_name] if student else [choice.name, "play"]
         folder = _folder(words, as_settings(described), out)
+        folder.refuse_another_run()
+
+        dataset = released.starting_labels(folder, dataset)
+        stage = _Stage(shown, person)
+        env = DAggerWrapper(stage, person, query=Intervention(), dataset=dataset, **views.keywords(shown))
         config = configure(
             _ALGORITHM,
             {

@@ -8,6 +8,7 @@ from gymnasium import Space, spaces
 from imitation_envs.cli import demonstrations, folders
 from imitation_envs.cli.folders import RunFolder, Settings
 from imitation_envs.cli.learners import WIDE
+from imitation_envs.data.dataset import Dataset
 from imitation_envs.spaces.nested import is_image, leaves
 
 STEPS_PER_ROUND = 1000  # unless another number was typed
@@ -32,6 +33,13 @@ def find_folders(
             continue
         if is_match and (out or path in default_paths(record["settings"])):
             yield RunFolder(path, record["settings"])
+
+
+def starting_labels(folder: RunFolder, recordings: Dataset | None) -> Dataset | None:
+    """What a run starts from. The release read no episodes from an .npz, so its runs keep their own copy."""
+    if recordings is not None and folder.stored and "version" not in folder.stored:
+        return demonstrations.load_dataset(str(folder.path))
+    return recordings
 
 
 def _is_same(stored: Settings, settings: Settings, folder: Path) -> bool:

@@ -13,7 +13,7 @@ from typer import Option
 from imitation_envs.adapters.kinds import adapt_env
 from imitation_envs.adapters.layers import is_single
 from imitation_envs.cli import demonstrations as recordings
-from imitation_envs.cli import options, sb3_files
+from imitation_envs.cli import options, released, sb3_files
 from imitation_envs.cli.actors import ORACLE, ActorChoice, has_oracle
 from imitation_envs.cli.environments import EnvChoice
 from imitation_envs.cli.evaluate import add_policy
@@ -152,6 +152,8 @@ def _run(
             "--fine-tune needs one SB3 model that sees a single env as it is: --learner ppo or the like, and no "
             f"--history, --learner-obs, {', '.join(COMPOSITE)}"
         )
+    folder.refuse_another_run()
+    dataset = released.starting_labels(folder, dataset)
     if job.relabel and dataset is not None:
         dataset = _relabelled(dataset, expert, folder)
     with _collecting_env(job, plain) as collecting:
@@ -198,7 +200,6 @@ def _collecting_env(job: Job, plain: gym.Env) -> contextlib.AbstractContextManag
 
 def _relabelled(dataset: Dataset, expert: AnyExpert, folder: RunFolder) -> Dataset:
     """The new labels are kept in the folder, so that the same command does not ask for them again."""
-    folder.refuse_another_run()
     file = folder.path / RELABELLED
     if not file.exists():
         relabelled = dataset.relabel(expert)

@@ -127,3 +127,14 @@ def test_a_run_of_the_first_release_is_found_and_goes_on(run, name, monkeypatch)
     assert longer["folder"] == again["folder"] and longer["labels"] == printed["labels"] + 20
     assert np.array_equal(labels_of(longer).observations[: len(before)], before.observations)
     assert all(path.read_bytes() == content for path, content in stored.items() if "part" in path.name)
+
+
+def test_a_released_run_goes_on_though_its_recordings_are_now_read_as_episodes(run, monkeypatch):
+    samples = Path(released_runs.__file__).parent / "samples/runs-v1"
+    monkeypatch.chdir(shutil.copytree(samples / "command-line", "released"))
+    with np.load("recordings.npz") as stored:
+        arrays = dict(stored)
+    np.savez("recordings.npz", **arrays, terminals=np.arange(12) % 6 == 5)  # which the release passed over
+    for rounds in (3, 4):
+        result = run(f"{released_runs.COMMANDS['arrays']} --rounds {rounds}")
+        assert result["folder"].endswith("8bcf86d5") and result["labels"] == 12 + 20 * rounds
