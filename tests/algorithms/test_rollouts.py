@@ -14,6 +14,7 @@ from imitation_envs import evaluate, make_vec_env
 from imitation_envs.algorithms import aggrevate, dagger, lols, searn
 from imitation_envs.experts import Expert, batched, make_expert, privileged
 from imitation_envs.wrappers import DAggerWrapper, Intervention, SB3DAggerWrapper, VectorDAggerWrapper
+from toys import Clock
 
 KART = "imitation_envs/KartRacing-v0"
 BRIEF = {"rounds": 2, "steps_per_round": 36, "seed": 0, "eval_episodes": 0}
@@ -253,3 +254,33 @@ def test_an_expert_that_closes_over_the_env_reads_the_copy_in_a_roll_out(tmp_pat
 
     closure = labels(lambda cart: lambda obs: int(cart.unwrapped.state[2:].sum() > 0), "closure")
     assert closure == labels(lambda cart: lambda obs: int(obs[2:].sum() > 0), "plain")
+
+
+class Lottery(Clock):
+    """The first action earns `early` times itself at once, and loses 9 times itself at step 30."""
+
+    def __init__(self, early):
+        super().__init__(40)
+        self.early = early
+
+    def step(self, action):
+        self.first = action if self.time == 0 else self.first
+        obs, _, *rest = super().step(action)
+        return obs, self.first * {1: self.early, 30: -9}.get(self.time, 0), *rest
+
+
+@pytest.mark.parametrize("early, horizon, label", [(1, None, 1), (0, None, 0), (1, 50, 0)])
+def test_by_default_late_rewards_count_only_where_early_ones_do_not_tell(early, horizon, label):
+    env = DAggerWrapper(Lottery(early), lambda obs: 1)
+    aggrevate(env, Ridge(), rollout_horizon=horizon, rounds=1, steps_per_round=1, eval_episodes=0)
+    assert env.dataset.expert_actions.tolist() == [label]
+
+
+def test_default_lols_passes_a_flawed_teacher_on_a_wide_batch():
+    levels = gym.make_vec("imitation_envs/Platformer-v0", 64, action_type="discrete")
+    teacher = make_expert(levels, skill=0.5)
+    run = lols(VectorDAggerWrapper(levels, teacher), seed=0)
+    ours, theirs = (
+        evaluate(one, levels, episodes=200, seed=10**6).metrics["progress"] for one in (run.policy, teacher)
+    )
+    assert ours > theirs + 0.05
