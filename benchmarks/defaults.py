@@ -9,7 +9,6 @@ from collections.abc import Callable
 from statistics import median
 
 import gymnasium as gym
-from sklearn.linear_model import LogisticRegression
 from stable_baselines3 import PPO
 
 import race  # noqa: F401, as it puts tests/ on the path
@@ -95,7 +94,7 @@ def recordings() -> Table:
             dataset = Dataset.load(outside.SHARED / "demonstrations" / "imitation_cartpole.npz")
             policies = [clone(gym.make("CartPole-v1"), dataset, make_learner, seed) for seed in SEEDS]
             row.append(summary([classic.Scale("CartPole-v1").share(policy) for policy in policies]))
-        else:  # no fit can be longer to any gain, as the default has the greatest return that there is
+        else:  # CartPole's return has a ceiling, so it needs no other lengths to compare with
             row.append("")
         rows.append(row)
     return Table("Share of the expert's return, from recordings alone", ["", *recorded, "CartPole"], rows)
@@ -104,7 +103,9 @@ def recordings() -> Table:
 def clone(env: gym.Env, dataset: Dataset, make_learner: MakeLearner, seed: int) -> Policy:
     """One fit to the recordings."""
     wrapper = DAggerWrapper(env, dataset=dataset)
-    return algorithms.behavior_cloning(wrapper, make_learner(env), rounds=0, seed=seed, eval_episodes=0).policy
+    return algorithms.behavior_cloning(
+        wrapper, make_learner(env), rounds=0, seed=seed, eval_episodes=0, progress=False
+    ).policy
 
 
 def widths() -> Table:
@@ -133,15 +134,14 @@ def learn_wide(task: str, width: int, seed: int) -> float:
 def grids() -> Table:
     """DAgger beside cloning, where a learner can get stuck."""
     rows = [["the expert", *(f"{grid_return(name, grid_worlds.best_actions(name)):.2f}" for name in grid_worlds.NAMES)]]
-    for title, learner in [("no learner", None), ("`LogisticRegression()`", LogisticRegression())]:
-        for algorithm in (algorithms.dagger, algorithms.behavior_cloning):
-            row = [f"{title}, {algorithm.__name__}"]
-            for name in grid_worlds.NAMES:
-                expert = grid_worlds.best_actions(name)
-                envs = [DAggerWrapper(grid_worlds.make(name), expert) for _ in SEEDS]
-                runs = [algorithm(env, learner, seed=seed, progress=False) for env, seed in zip(envs, SEEDS)]
-                row.append(summary([grid_return(name, run.policy) for run in runs]))
-            rows.append(row)
+    for algorithm in (algorithms.dagger, algorithms.behavior_cloning):
+        row = [f"`{algorithm.__name__}`"]
+        for name in grid_worlds.NAMES:
+            expert = grid_worlds.best_actions(name)
+            envs = [DAggerWrapper(grid_worlds.make(name), expert) for _ in SEEDS]
+            runs = [algorithm(env, seed=seed, progress=False) for env, seed in zip(envs, SEEDS)]
+            row.append(summary([grid_return(name, run.policy) for run in runs]))
+        rows.append(row)
     return Table("Mean return on 200 episodes", ["", *grid_worlds.NAMES], rows)
 
 

@@ -19,6 +19,8 @@ TABLES = {
     "widths": "defaults",
     "grids": "defaults",
     "students": "students",
+    "cue": "students",
+    "acting": "students",
     "envs": "speed",
     "pixels": "speed",
     "wrappers": "speed",

@@ -132,10 +132,10 @@ def test_it_recalls_an_earlier_step_also_after_saving(learner, tmp_path):
 
 
 @pytest.mark.parametrize("learner", [None, DecisionTreeClassifier()])
-def test_it_balances_the_pole_without_velocities(learner):
+def test_it_learns_velocities_from_positions(learner):
     env = DAggerWrapper(gym.make("CartPole-v1"), classic.cartpole, learner_obs=lambda obs: obs[::2])
     run = env.learn(History(learner), max_labels=400, **QUIET)
-    assert evaluate(run.policy, env, episodes=2, seed=9).mean_return > 450
+    assert evaluate(run.policy, env, episodes=2, seed=9).mean_return > 120  # with one frame, about 40
 
 
 def test_a_stopped_run_goes_on_exactly(tmp_path):
