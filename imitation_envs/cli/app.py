@@ -1,5 +1,6 @@
 """The list of commands, and running one."""
 
+import functools
 import os
 import sys
 import warnings
@@ -53,7 +54,8 @@ def run(arguments: Sequence[str] | None) -> int:
     switches = {"debug": False}
     command = typer.main.get_command(app)
     with warnings.catch_warnings():
-        warnings.showwarning = lambda message, *where, **more: tell(f"Warning: {message}")
+        tell_once = functools.cache(tell)  # an env that is made twice warns twice
+        warnings.showwarning = lambda message, *where, **more: tell_once(f"Warning: {message}")
         warnings.filterwarnings("ignore", module="sklearn")  # on convergence, which the scores tell better
         warnings.filterwarnings("ignore", "A worker stopped")  # joblib renews one that has grown, between jobs
         try:

@@ -15,6 +15,7 @@ from imitation_envs.cli import user_code
 from imitation_envs.cli.values import content_of, defaults_of, settings_of
 
 _TAKE_CONTENT = ("level", "track")  # the settings of our games that a file's name may stand for
+_SUFFIXES = (".txt", ".json", ".npy", ".csv")
 
 
 def our_envs() -> dict[str, EnvSpec]:
@@ -55,9 +56,10 @@ class EnvChoice:
         settings = choice.settings = settings_of(pairs, choice.defaults())
         if "render_mode" in settings:
             raise ValueError("leave out render_mode: `watch` and `play` show an env")
-        for key in choice._file_settings():
-            if choice.is_ours and key in _TAKE_CONTENT:
-                settings[key] = content_of(Path(settings[key]))
+        for key in _TAKE_CONTENT if choice.is_ours else ():
+            value = settings.get(key)
+            if isinstance(value, str) and (os.path.isfile(value) or value.lower().endswith(_SUFFIXES)):
+                settings[key] = content_of(Path(value))
         return choice
 
     @staticmethod
@@ -107,11 +109,17 @@ class EnvChoice:
         except (gym.error.NameNotFound, gym.error.NamespaceNotFound) as error:
             raise ValueError(f"{error} Ours are {', '.join(our_envs())}; name your own as module:id") from error
         except Exception as error:
-            if isinstance(error, TypeError):  # Gymnasium adds every setting to its message
-                error.args = (f"cannot make {self.name}: {str(error).partition(' was raised from')[0]}",)
-            for key in self._file_settings():
-                error.add_note(f"(To pass the file's content and not its name, write {key}=@{self.settings[key]})")
-            raise
+            for key, value in self.settings.items():
+                if isinstance(value, str) and os.path.isfile(value):
+                    error.add_note(f"To pass the file's content and not its name, write {key}=@{value}")
+            if not isinstance(error, TypeError):
+                raise
+            message = str(error).partition(" was raised from")[0]  # Gymnasium adds every setting
+            if "render_mode" in more and "'render_mode'" in message:
+                raise ValueError(f"{self.name} cannot be shown: it must take the argument render_mode") from error
+            refusal = TypeError(f"cannot make {self.name}: {message}")
+            refusal.__notes__ = getattr(error, "__notes__", [])
+            raise refusal from error
 
     def make_visible(self) -> gym.Env:
         """The env, with `render()` giving frames."""
@@ -150,7 +158,3 @@ class EnvChoice:
         maker = getattr(user_code.module_of(self.id), name, None)
         is_registered = any(name in (spec.id, spec.name) for spec in gym.registry.values())
         return maker if callable(maker) and not is_registered else name
-
-    def _file_settings(self) -> list[str]:
-        """The keys of the settings that name a file."""
-        return [key for key, value in self.settings.items() if isinstance(value, str) and os.path.isfile(value)]

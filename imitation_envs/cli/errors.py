@@ -4,6 +4,7 @@ import re
 import site
 import sysconfig
 import traceback
+from os.path import isfile
 from pathlib import Path
 
 import gymnasium as gym
@@ -12,8 +13,10 @@ import imitation_envs
 from imitation_envs import experts, wrappers
 
 _SELF_EXPLAINING = (ValueError, TypeError, OSError, RuntimeError, ImportError, gym.error.Error)
+_OURS = [*imitation_envs.__path__, *experts.__path__, *wrappers.__path__]
 _OPTIONS = {  # where the library's advice is Python, the option that does the same
     "VecNormalize.load": "--vec-normalize FILE",
+    "with_probabilities": "--distil",
     "trusted=": "--trust",
     "learner_obs=": "--learner-obs",
     "expert_obs=": "--expert-obs",
@@ -24,34 +27,37 @@ _FRAME = re.compile(r'File "(?P<file>[^"\n]+)", line (?P<line>\d+)(?:, in .*)?\n
 
 
 def describe(error: BaseException) -> str:
-    """The error's message and notes, after its type and place if it came from the user's code."""
-    words = [_cause(error), *getattr(error, "__notes__", [])]
+    """The error's message and notes, after its type and place if it came from the user's code or a library's."""
+    notes = [note for note in getattr(error, "__notes__", []) if not _FRAME.search(note)]
     options = [option for python, option in _OPTIONS.items() if python in str(error)]
     if options:
-        words.append(f"(On the command line: {', '.join(options)})")
-    return " ".join(words)
+        notes.append(f"On the command line: {', '.join(options)}")
+    return " ".join([_cause(error), *(f"({note})" for note in notes)])
 
 
 def _cause(error: BaseException) -> str:
     if hasattr(error, "format_message"):  # a mistake in the arguments
         return error.format_message()
     kind, message = type(error).__name__, str(error)
-    if frame := _users_frame(error):
-        return f"{kind} in {Path(frame['file']).name}, line {frame['line']}: {message or frame['code']}"
-    if isinstance(error, OSError) and error.filename:
+    # From the text, as that also has the error's causes and the traceback of a worker.
+    frames = [frame for frame in _FRAME.finditer("".join(traceback.format_exception(error))) if isfile(frame["file"])]
+    foreign = [frame for frame in frames if not _is_under(frame["file"], _OURS)]
+    users = [frame for frame in foreign if not _is_in_library(frame["file"])]
+    if not users and isinstance(error, OSError) and error.filename:
         return f"{error.filename}: {error.strerror}"
+    comes_from_library = frames and frames[-1] in foreign and not isinstance(error, gym.error.Error)
+    if users or comes_from_library:
+        frame = (users or foreign)[-1]
+        return f"{kind} in {Path(frame['file']).name}, line {frame['line']}: {message or frame['code']}"
     if not message:
         return f"{kind}. For its traceback, run imitation-envs --debug"
     return message if isinstance(error, _SELF_EXPLAINING) else f"{kind}: {message}"
 
 
-def _users_frame(error: BaseException) -> re.Match[str] | None:
-    """The last line of the user's that the error passed. It is read from text, as a worker's traceback is text."""
-    libraries = [sysconfig.get_path("stdlib"), *site.getsitepackages(), site.getusersitepackages()]
-    libraries += [*imitation_envs.__path__, *experts.__path__, *wrappers.__path__]
-    for frame in reversed(list(_FRAME.finditer("".join(traceback.format_exception(error))))):
-        file = Path(frame["file"])
-        in_library = "site-packages" in file.parts or any(file.is_relative_to(library) for library in libraries)
-        if file.is_file() and not in_library:
-            return frame
-    return None
+def _is_in_library(file: str) -> bool:
+    folders = [sysconfig.get_path("stdlib"), *site.getsitepackages()]
+    return "site-packages" in Path(file).parts or _is_under(file, folders)
+
+
+def _is_under(file: str, folders: list[str]) -> bool:
+    return any(Path(file).is_relative_to(folder) for folder in folders)

@@ -128,7 +128,7 @@ class RunFolder:
         except Exception as error:
             if not is_empty():
                 way_on = f"Once that is mended, go on with --out {shlex.quote(str(self.path))}"
-                error.add_note(f"({self._labels_on_disk(dataset)}. {way_on})")
+                error.add_note(f"{self._labels_on_disk(dataset)}. {way_on}")
             raise
         finally:
             if is_empty():

@@ -86,6 +86,11 @@ def test_workers_label_an_env_of_the_users(run):
     assert result["labels"] == 120 and sys.modules["mine"].calls == 0
 
 
+def test_an_error_in_a_worker_is_one_placed_line(refusal):
+    words = refusal(f"train {CART} {SMALL} --expert mine:broken --workers 2")
+    assert words.startswith("Error: ZeroDivisionError in mine.py, line") and len(words) < 200
+
+
 def test_demonstrations_of_every_kind(run, monkeypatch, tmp_path):
     recorded = run(f"train {CART} {SMALL}")
     dataset = labels_of(recorded)
@@ -138,6 +143,12 @@ def test_reproduce_all_goes_on_past_an_experiment_that_cannot_run(monkeypatch, c
         ("train CartPole-v1", "has no oracle"),
         ("train kart track=moon", "'star', 'oval'"),
         ("train kart wings=2", "wings"),
+        ("evaluate platformer level=none.txt", "none.txt: No such file"),
+        ("train CartPole-v1 --expert mine:balance --learner-obs 7", "entries are 0 to 3"),
+        ("train CartPole-v1 --expert mine:balance --distil", "--distil"),
+        ("train kart --concurrency 3", "are for a function"),
+        ("train kart --relabel", "goes with --demonstrations"),
+        ("compare kart --algorithms dagger,best", "not 'best'"),
         ("train kart pixels", "expected KEY=VALUE"),
         ("train kart --rounds -1", "--rounds"),
         ("train kart --rounds 0", "--demonstrations"),

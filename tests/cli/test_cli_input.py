@@ -115,6 +115,11 @@ def test_an_error_in_the_users_code_is_placed(refusal, code, words):
     assert words in refusal("evaluate CartPole-v1 --policy faulty:act")
 
 
+def test_an_error_in_a_librarys_env_is_placed_too(refusal):
+    Path("still.py").write_text("def act(obs): return [0.0]")
+    assert "TypeError in pendulum.py, line" in refusal("evaluate Pendulum-v1 g=fast --policy still:act")
+
+
 def test_info_keys_stay_text_and_take_no_column_of_ours(run, capfd):
     Path("echo.py").write_text(ECHO)
     info = r"info={'episodes': 77, 'mean_return': 88, 0: 1, (1, 2): 2, '[red]a\nb\x1b[2J': 3}"
