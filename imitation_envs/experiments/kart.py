@@ -1,10 +1,12 @@
 """The paper's racing experiment: ridge regression steers from a 25 x 19 image, with a lap's labels a round."""
 
 from functools import partial
+from itertools import product
 from pathlib import Path
 from typing import Unpack
 
 import gymnasium as gym
+import numpy as np
 from sklearn.linear_model import Ridge
 
 from imitation_envs.comparison.compare import compare
@@ -51,23 +53,23 @@ def report(records: Records, folder: Path) -> list[Table]:
     for method, group in grouped(starts["narrow"], "algorithm").items():
         fewest = f"{column(group, 'falls_per_lap').min():.1f}"
         first_clean = ", ".join(map(_first_clean_round, grouped(group, "seed").values()))
-        rows.append([method, *_tested(group), fewest, first_clean, _PAPER.get(method, "")])
-    by_start = [
-        [method, "{} m, {} rad".format(*_SPREADS[start]), *_tested(grouped(group, "algorithm")[method])]
-        for method in _ON_BOTH
-        for start, group in starts.items()
-    ]
-    header = ["method", "test", "range", "fewest in any round", "rounds until no fall, by seed", "paper"]
+        rows.append([method, plus_minus(_tested(group)), fewest, first_clean, _PAPER.get(method, "")])
+    by_start = []
+    for method, start in product(_ON_BOTH, starts):
+        falls = _tested(grouped(starts[start], "algorithm")[method])
+        metres, radians = _SPREADS[start]
+        by_start.append([method, f"{metres:g} m, {radians:g} rad", plus_minus(falls), span(falls, 1)])
+    header = ["method", "test", "fewest in any round", "rounds until no fall, by seed", "paper"]
     return [
         Table("Falls per lap", header, rows),
         Table("Falls per lap, by the spread of the start", ["method", "start", "test", "range"], by_start),
     ]
 
 
-def _tested(records: Records) -> list[str]:
+def _tested(records: Records) -> np.ndarray:
+    """The falls per lap of each seed's returned policy."""
     finals = Comparison(records).final_records()
-    falls_per_lap = column(finals, "final_falls") / column(finals, "final_laps")
-    return [plus_minus(falls_per_lap), span(falls_per_lap, 1)]
+    return column(finals, "final_falls") / column(finals, "final_laps")
 
 
 def _first_clean_round(run: Records) -> str:
