@@ -79,12 +79,12 @@ def copy_steps(
     for block in blocks_of(source, rows):
         columns = source.joined(block)
         columns["env_index"] = np.where(columns["env_index"] == NO_ENV, NO_ENV, columns["env_index"] + first_env)
-        if "has_expert_view" in columns:
+        if source.expert_codec and target.expert_codec and "has_expert_view" in columns:
             columns |= target.expert_codec.pack(source.expert_codec.unpack(columns, slice(None)))
         columns |= _observations(source, target, columns, viewer) | _actions(source, target, columns, clipping)
         if not with_labels:
             columns = {name: column for name, column in columns.items() if name not in ("weight", "probabilities")}
-            columns |= {"labelled": np.False_, "expert_acted": np.False_}
+            columns |= dict.fromkeys(("labelled", "expert_acted"), np.zeros(len(block), bool))
         target.append_joined(columns, len(block))
     target.clipped += source.clipped + clipping.count
     for block in blocks_of(source, np.flatnonzero(np.isin(ends["row"], rows))):
@@ -97,9 +97,9 @@ def _observations(
     source: Tables, target: Tables, columns: Columns, viewer: EnvAdapter | None, are_last: bool = False
 ) -> Columns:
     observations = source.codec.unpack(columns, slice(None))
-    if viewer is not None:
+    if viewer is not None and target.expert_codec is not None:
         viewer.show(observations)
-        expert_view = target.expert_codec.pack(viewer.expert_obs) | {"has_expert_view": np.True_}
+        expert_view = target.expert_codec.pack(viewer.expert_obs) | {"has_expert_view": np.array(True)}
         return target.codec.pack(viewer.obs) | expert_view
     if source.guessed:
         if source.ends.size:  # only files come in episodes

@@ -132,9 +132,11 @@ class Dataset(Tables):
 
         return from_minari(source, cls)
 
-    def __add__(self, other: Dataset) -> Self:
+    def __add__(self, other: Dataset) -> Dataset:
         """A new dataset with the steps of both, whose spaces must agree."""
-        return concatenated(self, other) if isinstance(other, Dataset) else NotImplemented
+        if not isinstance(other, Dataset):
+            return NotImplemented
+        return concatenated(self, other)
 
     def __radd__(self, start: int) -> Self:
         """Lets `sum(datasets)` begin with its 0."""

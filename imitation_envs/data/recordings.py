@@ -148,7 +148,8 @@ def _fit_array(space: Any, array: np.ndarray, name: str, any_size: bool) -> np.n
     if space.dtype.kind == "f":
         with np.errstate(invalid="ignore", over="ignore"):
             slack = _SLACK * np.where(np.isfinite(high - low), high - low, 1)
-        low, high = (-np.inf, np.inf) if any_size else (low - slack, high + slack)
+        slack = np.full_like(slack, np.inf) if any_size else slack
+        low, high = low - slack, high + slack
     for extreme in (array.min(0), array.max(0)):
         outside = (extreme < low) | (extreme > high)
         if outside.any():

@@ -64,9 +64,9 @@ def relabelled[Made: Tables](source: Made, expert: object, adapt: Callable[[Spac
 def _with_categories(source: Tables) -> Space:
     """Recordings of one whole number a step come from a `Discrete` space, which a table can be asked about."""
     space = source.observation_space
-    if space.shape != () or space.dtype.kind == "f" or not source.steps.size:
+    if space.shape != () or np.issubdtype(space.dtype, np.floating) or not source.steps.size:
         return space
-    values = source.codec.unpack(source.steps, slice(None))
+    values = np.asarray(source.codec.unpack(source.steps, slice(None)))
     return spaces.Discrete(int(values.max()) + 1) if values.min() >= 0 else space
 
 

@@ -3,6 +3,8 @@
 runs-v1 was made with release 0.1.0 (commit 4600fcc) installed, on Python 3.11 and scikit-learn 1.9:
 
     PYTHONPATH=tests python tests/samples/make_runs.py tests/samples/runs-v1
+
+runs-v2 has only the checkpoints that were named after the folder: within-a-step recordings table
 """
 
 import contextlib
@@ -20,8 +22,6 @@ from gymnasium import spaces
 
 import released_runs
 from imitation_envs import Dataset
-from imitation_envs.common.actions import Actions
-from imitation_envs.common.observations import Features
 from released_runs import COMMANDS, SAMPLES, meter
 
 SLOW_CALL_SECONDS = 2.1  # a run saves every 2 seconds
@@ -66,6 +66,9 @@ def make_checkpoint(sample, target):
 
 
 def make_own_policy(path):
+    from imitation_envs.common.actions import Actions  # where release 0.1.0 has them
+    from imitation_envs.common.observations import Features
+
     observation_space = spaces.Dict(cell=spaces.Discrete(3), speed=spaces.Box(-1, 1, (2,)))
     weights = np.cos(np.arange(20).reshape(5, 4))
     policy = released_runs.LinearPolicy(Features(observation_space), Actions(spaces.Discrete(4, start=1)), weights)
@@ -94,14 +97,15 @@ def make_minari(folder, checkpoint):
     Dataset.load(checkpoint).to_minari("recordings-v0")
 
 
-def main(folder):
+def main(folder, names):
     folder.mkdir()
-    expected = {name: make_checkpoint(sample, folder / name) for name, sample in SAMPLES.items()}
-    expected["own.policy"] = make_own_policy(folder / "own.policy")
-    expected["command-line"] = make_command_line(folder / "command-line", folder / "default-sizes")
-    make_minari(folder / "minari", folder / "recordings")
+    expected = {name: make_checkpoint(SAMPLES[name], folder / name) for name in names or SAMPLES}
+    if not names:
+        expected["own.policy"] = make_own_policy(folder / "own.policy")
+        expected["command-line"] = make_command_line(folder / "command-line", folder / "default-sizes")
+        make_minari(folder / "minari", folder / "recordings")
     (folder / "expected.json").write_text(json.dumps(expected, default=np.ndarray.tolist) + "\n")
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]))
+    main(Path(sys.argv[1]), sys.argv[2:])

@@ -149,7 +149,59 @@ def through_a_cache(sign):
     return lambda obs: cached(float(obs[2]))
 
 
+def with_attributes(sign):
+    def expert(obs):
+        expert.calls += 1
+        return signed(obs, expert.sign)
+
+    expert.calls, expert.sign = 0, sign
+    return expert
+
+
+class Term:
+    def __init__(self, gain):
+        self.gain, self.calls = gain, 0
+
+    def push(self, obs):
+        self.calls += 1
+        return self.gain * obs[2]
+
+
+def with_terms(sign):
+    terms = [Term(sign), Term(2 * sign)]
+    return lambda obs: int(sum(term.push(obs) for term in terms) > 0)
+
+
+def with_a_model(sign):
+    model = CartPoleEnv()
+    model.force_mag *= sign
+
+    def plan(obs):
+        model.state, model.steps_beyond_terminated = np.array([0, 0, 0, 0]), None
+        return int(model.step(1)[0][1] * obs[2] > 0)
+
+    return plan
+
+
+class OwnModel:
+    def fit(self, rows, labels):
+        self.weights = rows[labels == 1].mean(0) * [0, 0, 1, 0]
+        return self
+
+    def predict(self, rows):
+        weights = np.zeros(4)
+        weights[:] = self.weights
+        return (rows @ weights > 0) * 1
+
+    def __call__(self, obs):
+        return self.predict(obs[None])[0]
+
+
 EXPERTS = {
+    "own fitted model": lambda sign: fitted(OwnModel(), sign),
+    "function's attributes": with_attributes,
+    "objects in a loop": with_terms,
+    "planner with an env of its own": with_a_model,
     "closure": lambda sign: lambda obs: int(sign * obs[2] > 0),
     "default argument": lambda sign: lambda obs, gain=float(sign): int(gain * obs[2] > 0),
     "list": lambda sign: (lambda gains: lambda obs: int(obs @ gains > 0))([0, 0, sign, 0]),

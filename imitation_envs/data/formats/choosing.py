@@ -76,6 +76,5 @@ class NamedArrays:
 
 def _side_by_side(parts: dict[str, Batch]) -> Batch:
     """Images cannot be part of a vector, so with any the parts stay a dict."""
-    if not all(isinstance(part, np.ndarray) and part.ndim in (1, 2) for part in parts.values()):
-        return parts
-    return np.column_stack(list(parts.values()))
+    vectors = [part for part in parts.values() if isinstance(part, np.ndarray) and part.ndim in (1, 2)]
+    return np.column_stack(vectors) if len(vectors) == len(parts) else parts

@@ -143,7 +143,7 @@ def _is_remark(row: list[str], header: list[str]) -> bool:
 
 def _find_header(text: str, is_action: Callable[[str], bool]) -> tuple[str, int, list[str]]:
     """The delimiter, line and names of the row that names an action. A title may name one too."""
-    best, best_signs = None, ()
+    best, best_signs = None, (False, False, False, 0)
     for delimiter in _DELIMITERS:
         rows = []
         with contextlib.suppress(csv.Error):  # under the wrong delimiter, a whole line is one long cell

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 from gymnasium import Space
+from numpy.typing import ArrayLike
 
 from imitation_envs.data.formats.limits import check_size
 from imitation_envs.data.recordings import arrays_in, as_batch, as_numbers, count_rows, space_of
@@ -63,15 +64,20 @@ def append_recording(dataset: Tables, recording: Recording) -> None:
         check_size("it", (dataset.steps.size + count) * dataset.steps.row_bytes)
 
     labels = dataset.actions.check_many(actions, count, "the actions include")
-    rows = {"expert_action": labels, "executed_action": labels, "reward": rewards.ravel(), "round": 0}
+    rows: dict[str, ArrayLike] = {
+        "expert_action": labels,
+        "executed_action": labels,
+        "reward": rewards.ravel(),
+        "round": 0,
+    }
     rows |= {"labelled": True, "expert_queried": True, "expert_acted": True}
     rows["env_index"] = 0 if recording.is_episode else NO_ENV
-    dataset.append_joined(dataset.codec.pack(observations) | rows, count)
+    dataset.append_joined({**dataset.codec.pack(observations), **rows}, count)
     if recording.is_episode:
         dataset.env_count = 1
         last = take(observations, slice(-1, None)) if recording.last_observation is None else recording.last_observation
         end = {"row": dataset.steps.size - 1, "terminated": recording.terminated, "truncated": recording.truncated}
-        dataset.ends.append(dataset.codec.pack(last) | end, 1)
+        dataset.ends.append({**dataset.codec.pack(last), **end}, 1)
 
 
 def _check_alike(name: str, space: Space, batch: Batch) -> None:

@@ -44,7 +44,8 @@ def _arrays_in(file: h5py.File, file_size: int) -> NamedArrays:
     """Links to other files are not followed."""
     import h5py
 
-    names, bytes_read = {}, 0
+    names: dict[str, None] = {}  # a set that keeps its order
+    bytes_read = 0
 
     def note(name: str, link: object) -> None:
         if isinstance(link, h5py.HardLink) and isinstance(file[name], h5py.Dataset):

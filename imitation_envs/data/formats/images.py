@@ -1,7 +1,7 @@
 """Pictures and videos as arrays of frames."""
 
 import contextlib
-from collections.abc import Generator, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import BinaryIO
 
@@ -34,14 +34,14 @@ class VideoReader(contextlib.AbstractContextManager):
 
     def __init__(self) -> None:
         self._path: Path | None = None
-        self._frames: Generator | None = None
+        self._frames: Iterator[bytes] = iter(())
+        self._decoder = contextlib.ExitStack()
         self._shape = (0, 0, 3)
         self._number = -1  # of the frame that was decoded last
         self._frame = b""
 
     def __exit__(self, *error: object) -> None:
-        if self._frames is not None:
-            self._frames.close()
+        self._decoder.close()
 
     def read(self, path: Path, numbers: Sequence[int]) -> np.ndarray:
         """These frames of an MP4 file, in RGB."""
@@ -63,7 +63,8 @@ class VideoReader(contextlib.AbstractContextManager):
     def _open(self, path: Path) -> None:
         import imageio_ffmpeg
 
-        self.__exit__()
-        self._frames = imageio_ffmpeg.read_frames(path, input_params=_ONLY_THIS_FILE)
-        width, height = next(self._frames)["size"]
-        self._path, self._shape, self._number = path, (height, width, 3), -1
+        self._decoder.close()
+        frames = imageio_ffmpeg.read_frames(path, input_params=_ONLY_THIS_FILE)
+        self._decoder.callback(frames.close)
+        width, height = next(frames)["size"]
+        self._path, self._frames, self._shape, self._number = path, frames, (height, width, 3), -1

@@ -37,8 +37,8 @@ def to_minari(dataset: Tables, dataset_id: str, **metadata: Any) -> minari.Minar
     folder = _folder(dataset_id)
     if folder.exists():
         raise FileExistsError(f"Minari already has {dataset_id!r}, in {folder}: choose another name or version")
-    _check_keys(dataset.observation_space)
-    _check_keys(dataset.action_space)
+    _check_keys(dataset.observation_space, "observation")
+    _check_keys(dataset.action_space, "action")
     metadata |= {key: _without_our_wrappers(metadata[key]) for key in ("env", "eval_env") if key in metadata}
     ours = header("dataset", describe(dataset))
     try:
@@ -74,14 +74,14 @@ def _folder(dataset_id: str) -> Path:
     return get_dataset_path(dataset_id)
 
 
-def _check_keys(space: spaces.Space) -> None:
+def _check_keys(space: spaces.Space, name: str) -> None:
     if isinstance(space, spaces.Dict):
         for key in space:
             if not isinstance(key, str) or "/" in key or key in ("", "."):
-                raise ValueError(f"Minari cannot store the key {key!r}: use text without a slash")
+                raise ValueError(f"Minari cannot store the {name} key {key!r}: use text without a slash")
     if isinstance(space, spaces.Dict | spaces.Tuple):
         for child in space.values() if isinstance(space, spaces.Dict) else space:
-            _check_keys(child)
+            _check_keys(child, name)
 
 
 def _buffers(dataset: Tables) -> Iterator[EpisodeBuffer]:
@@ -91,7 +91,8 @@ def _buffers(dataset: Tables) -> Iterator[EpisodeBuffer]:
 
     def buffer(rows: np.ndarray, after: Batch, end: int, terminated: bool, truncated: bool) -> EpisodeBuffer:
         last = np.arange(len(rows)) == len(rows) - 1
-        infos = take(labels, rows) | {name: steps.read(name, rows) for name in others}
+        infos = {name: column[rows] for name, column in labels.items()}
+        infos |= {name: steps.read(name, rows) for name in others}
         infos["lane"] = infos.pop("env_index")
         infos |= {"row": rows, "end": np.full(len(rows), end), "cut_short": last & (not (terminated or truncated))}
         both = zip(split(space, dataset.codec.unpack(steps, rows)), split(space, after))
@@ -166,15 +167,13 @@ def _append(dataset: Tables, episode: minari.EpisodeData, clipping: Clipping) ->
         constants |= {"lane": 0, "row": -1, "end": -1, "cut_short": False}
         infos = {name: np.full(size, value) for name, value in constants.items()}
         infos |= {"expert_action": labels, "executed_action": labels}
-    packed = dataset.codec.pack(observations)
-    dataset.append_joined(
-        take(packed, slice(size)) | infos | {"env_index": infos["lane"], "reward": episode.rewards}, size
-    )
+    before, after = (dataset.codec.pack(take(observations, rows)) for rows in (slice(size), slice(size, None)))
+    dataset.append_joined(before | infos | {"env_index": infos["lane"], "reward": episode.rewards}, size)
     if infos["lane"][0] == NO_ENV:
         return infos["row"], None
     truncated = episode.truncations[-1] and not infos["cut_short"][-1]
     end = {"row": dataset.steps.size - 1, "terminated": episode.terminations[-1], "truncated": truncated}
-    dataset.ends.append(take(packed, [size]) | end, 1)
+    dataset.ends.append(after | end, 1)
     return infos["row"], infos["end"][0]
 
 

@@ -1,14 +1,10 @@
-"""Describing an expert, a learner or an env as text, by following its code to the values that it uses.
-
-A value that the code itself changes, such as a counter, a log or a cache, is memory and no setting. It is left out.
-"""
+"""Describing an expert, a learner or an env as text, by following its code to the values that it uses."""
 
 import collections
 import contextlib
 import functools
 import inspect
 import json
-import queue
 import sys
 import types
 from collections.abc import Iterator
@@ -16,19 +12,17 @@ from typing import Any, TypedDict
 
 import numpy as np
 
+from imitation_envs.adapters.layers import layers
 from imitation_envs.training.checkpoint.identity import objects, reach
+from imitation_envs.training.checkpoint.identity.lookup import IGNORED, Lookup
 from imitation_envs.training.checkpoint.identity.objects import MISSING, as_text, library_of
 from imitation_envs.training.checkpoint.identity.source import Chain, digest, read_source
 
 NO_SOURCE = "<no source>"
 # The methods through which we, or a library, use an object.
-_ENTRIES = ("__call__", "__getitem__", "forward", "predict", "act", "scores", "advance", "observe", "reset", "step")
-_ENTRIES += ("step_wait", "begin", "fit", "adopt", "log", "transform", "study", "priority", "label")
-_IGNORED = {"env", "venv", "env_fns", "unwrapped", "spec"}  # the env's other layers, which are described in turn
-_IGNORED |= {"render", "render_mode", "training", "device", "n_jobs", "verbose"}  # which change no label and no fit
-_CONTAINERS = dict | list | set | collections.deque | queue.Queue | np.ndarray
-_MUTATORS = {"add", "append", "appendleft", "clear", "extend", "fill", "insert", "pop", "popleft", "put", "remove"}
-_MUTATORS |= {"setdefault", "update"}
+_USES = ("__call__", "__getitem__", "forward", "predict", "transform", "reset", "step")
+_EXPERT_USES = (*_USES, "act", "scores", "advance", "observe", "label")
+_OTHER_USES = (*_USES, "step_wait", "begin", "fit", "adopt", "log", "study", "priority")
 _MOST_ITEMS = 32  # of a container, that are listed one by one
 _DEEPEST = 40  # steps in a path
 
@@ -53,22 +47,24 @@ def describe(values: dict[str, Any], *, answers: bool = False) -> Description:
     With `answers`, the values are known by all that decides their answers, their methods' code and their weights
     included. Otherwise they are known by their settings, since weights are trained and methods may be mended.
     """
-    memory: set[tuple[int, object]] = set()
-    while True:  # a value may be read before the code that changes it is found
-        describer, known = _Describer(answers, memory), len(memory)
+    lookup = Lookup(answers)
+    for _ in range(2):  # a value may be read before the code that changes it is found
+        describer = _Describer(lookup)
         for path, value in values.items():
             describer.add(path, value)
-        if len(memory) == known:
-            return describer.description
+        if not lookup.memory:
+            break
+    return describer.description
 
 
 class _Describer:
-    def __init__(self, answers: bool, memory: set[tuple[int, object]]) -> None:
+    def __init__(self, lookup: Lookup) -> None:
         self.description = Description(named={}, defaults={}, details={}, releases={})
-        self._answers = answers
-        self._memory = memory  # the id of an object, or 0 for a variable, and the name in it
+        self._lookup, self._answers = lookup, lookup.answers
+        self._uses = _EXPERT_USES if lookup.answers else _OTHER_USES
         self._entries = self.description["named"]  # where the next entry goes
         self._seen: dict[object, object] = {}  # holds each value, so that its id stays its own
+        self._mentioned: set[str] = set()  # attributes, on objects that may only be reached in a loop
         self._depth = 0
 
     @contextlib.contextmanager
@@ -87,7 +83,7 @@ class _Describer:
 
     def _members(self, owner: object, members: dict[Any, Any]) -> dict[Any, Any]:
         """Those that are no memory."""
-        return {key: member for key, member in members.items() if (id(owner), key) not in self._memory}
+        return {key: member for key, member in members.items() if not self._lookup.is_memory(owner, key)}
 
     def add(self, path: str, value: Any) -> None:
         """Describe any value."""
@@ -133,18 +129,26 @@ class _Describer:
         kind = type(value)
         self._entries[path] = kind.__name__
         if objects.is_env(value) and (self._answers or self._depth > 1):
-            return  # an env that something holds is state, and no setting
+            if self._answers:  # a planner's model of the world
+                model = describe({f"{path}.unwrapped": layers(value)[-1]})
+                self.description["details"] |= all_entries(model)
+                self.description["releases"] |= model["releases"]
+            return
         if objects.is_a(value, "BaseAlgorithm"):
             self.add(f"{path}.policy", value.policy_class)
             for name, keyword in value.policy_kwargs.items():
                 self.add(f"{path}.{name}", keyword)
         elif objects.is_network(value):
             self._add_layers(path, value)
+        elif objects.is_a(value, "Optimizer") and hasattr(value, "defaults"):
+            with self._into(self.description["details"]):
+                self.add(path, value.defaults)
         else:
             self._add_arguments(path, value)
         with self._into(self._entries if self._answers else self.description["details"]):
-            has_methods = self._add_methods(path, value, _ENTRIES)
+            has_methods = self._add_methods(path, value, self._uses)
             if reach.is_users(value) and not has_methods:
+                self._add_methods(path, value, tuple(sorted(self._mentioned)))
                 self._add_attributes(path, value)
         if self._answers and objects.has_weights(value):
             self._entries[f"{path}.weights"] = objects.weights_of(value)
@@ -164,12 +168,12 @@ class _Describer:
         if self._answers and not objects.has_weights(value) and not library_of(kind):
             return  # its methods show which of them count
         parameters = objects.parameters_of(kind)
-        sources = [read_source(method.__code__) for method in reach.methods_of(value, _ENTRIES)]
+        sources = [read_source(method.__code__) for method in reach.methods_of(value, self._uses)]
         only_checked = {chain[1] for source in sources for chain in source.checks if chain[1:]}
         only_checked -= {chain[1] for source in sources for chain in source.reads if chain[1:]}
         for name, default in parameters.items():
             key = name if name in attributes else f"_{name}"
-            if key not in attributes or key in only_checked or name in _IGNORED or (id(value), key) in self._memory:
+            if key not in attributes or key in only_checked or name in IGNORED or self._lookup.is_memory(value, key):
                 continue
             argument = attributes[key]
             is_default = argument is default or (as_text(argument) or MISSING) == as_text(default)
@@ -182,7 +186,7 @@ class _Describer:
     def _add_attributes(self, path: str, value: Any) -> None:
         for name, attribute in self._members(value, objects.attributes_of(value)).items():
             is_internal = name.startswith("_") and objects.has_weights(value)
-            if not is_internal and not self._is_no_setting(value, name, attribute):
+            if not is_internal and self._lookup.counts(value, name, attribute):
                 self.add(f"{path}.{name}", attribute)
 
     def _add_methods(self, path: str, value: Any, names: tuple[str, ...]) -> bool:
@@ -223,56 +227,30 @@ class _Describer:
             self._note_release(library)
         elif self._entries is not self.description["details"]:
             self._entries[f"{path}.{function.__qualname__.split('<locals>.')[-1]}()"] = source.digest or NO_SOURCE
+        self._mentioned |= {str(step) for chain in source.reads for step in chain[1:]}
         is_mendable = instance is not None and not self._answers  # and so are the constants that it names
         scope = bound if is_mendable else reach.scope_of(function, source) | bound
         for chain in source.writes:
-            owner, key, value, rest = self._follow(scope, chain)
-            if not rest or isinstance(value, np.ndarray):
-                self._memory.add((owner, key))
-            elif len(rest) == 1:
-                self._memory.add((id(value), rest[0]))
+            if chain[0] in scope:
+                self._lookup.note_write(scope[str(chain[0])], chain)
         for chain in source.reads:
             if chain == ("super",) and instance is not None:
                 self._add_methods(path, instance, (function.__name__,))
             elif chain[0] in scope:
-                is_instance = instance is not None and scope[chain[0]] is instance
-                self._add_read(path if is_instance else f"{path}.{chain[0]}", scope, chain, is_instance)
+                self._add_read(path, scope[str(chain[0])], chain, instance)
 
-    def _add_read(self, path: str, scope: dict[str, Any], chain: Chain, is_instance: bool) -> None:
-        owner, key, value, rest = self._follow(scope, chain, is_instance)
-        if rest and rest[0] in _MUTATORS and isinstance(value, _CONTAINERS):
-            self._memory.add((owner, key))
-        if value is MISSING or (owner, key) in self._memory or (rest and (id(value), rest[0]) in self._memory):
+    def _add_read(self, path: str, start: Any, chain: Chain, instance: object) -> None:
+        is_self = instance is not None and start is instance
+        found = self._lookup.read(start, chain, is_self)
+        if found is None:
             return
-        path = ".".join([path, *map(str, chain[1 : len(chain) - len(rest)])])
-        if inspect.ismethod(value):
-            path = path.rpartition(".")[0]
-        if (
-            is_instance and not owner and reach.is_users(value)
-        ):  # it is handed on whole, or a library's base class has the member
-            self._add_attributes(path, value)
-        self.add(path, value)
-
-    def _follow(self, scope: dict[str, Any], chain: Chain, is_instance: bool = True) -> tuple[int, object, Any, Chain]:
-        """Follow a chain as far as it can be seen. Returns the last owner's id, its key, the value and the rest."""
-        owner, key, value = 0, chain[0], scope.get(str(chain[0]), MISSING)
-        for position, step in enumerate(chain[1:], 1):
-            is_closed = objects.is_env(value) and (self._answers or position > 1 or not is_instance)
-            member = MISSING if is_closed or (owner, key) in self._memory else reach.member_of(value, step)
-            if member is MISSING:
-                return owner, key, value, chain[position:]
-            owner, key, value = id(value), step, MISSING if self._is_no_setting(value, step, member) else member
-        return owner, key, value, ()
-
-    def _is_no_setting(self, owner: object, name: object, value: object) -> bool:
-        """Whether it is an env's or a learner's attribute that may differ between two calls of the same run."""
-        if self._answers or hasattr(type(value), "fit") or objects.is_network(value):
-            return False
-        if not (isinstance(owner, dict | list) or inspect.ismethod(value) or name in objects.attributes_of(owner)):
-            return True  # it is part of the class
-        constructors = [vars(kind).get("__init__") for kind in type(owner).__mro__]
-        sources = [read_source(one.__code__) for one in constructors if inspect.isfunction(one)]
-        return name in _IGNORED or any(name in source.computed for source in sources)
+        steps = chain[1 if is_self else 0 : len(chain) - len(found.rest)]
+        if inspect.ismethod(found.value) and steps:
+            steps = steps[:-1]  # a method is listed under its object
+        path = ".".join([path, *map(str, steps)])
+        if is_self and found.value is instance and reach.is_users(instance):
+            self._add_attributes(path, instance)  # it is handed on whole, or to a library's base class
+        self.add(path, found.value)
 
     def _note_release(self, library: str) -> None:
         self.description["releases"][library] = str(getattr(sys.modules[library], "__version__", ""))

@@ -88,8 +88,8 @@ def as_text(value: Any) -> str | None:
     elif isinstance(value, type | types.ModuleType | np.ufunc):
         text = value.__name__
     elif isinstance(value, list | tuple | set | frozenset):
-        items = [as_text(item) for item in value]
-        if None in items:
+        items = [text for text in map(as_text, value) if text is not None]
+        if len(items) < len(value):
             return None
         text = f"[{', '.join(sorted(items) if isinstance(value, set | frozenset) else items)}]"
     elif isinstance(value, np.ndarray) or is_a(value, "NDFrame") or is_a(value, "Tensor"):

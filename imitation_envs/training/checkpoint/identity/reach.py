@@ -14,10 +14,10 @@ _LAZY_IMPORT = getattr(types, "LazyImportType", ())  # from Python 3.15
 
 
 def is_users(value: object) -> bool:
-    """Whether the attributes of this object, class or module are the user's own."""
+    """Whether the attributes of this object, class, module or function are the user's own."""
     if isinstance(value, types.SimpleNamespace | argparse.Namespace):
         return True
-    return not library_of(value if isinstance(value, type | types.ModuleType) else type(value))
+    return not library_of(value if isinstance(value, type | types.ModuleType | types.FunctionType) else type(value))
 
 
 def methods_of(value: object, names: tuple[str, ...]) -> list[types.FunctionType]:

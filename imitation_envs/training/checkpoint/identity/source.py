@@ -53,9 +53,9 @@ def read_source(code: CodeType) -> Source:
     local_names |= {node.arg for node in nodes if isinstance(node, ast.arg)}
     writes = [_changed_by(node) for node in targets if not isinstance(node, ast.Name) or node.id in shared]
 
-    body = [ast.Return(function.body)] if isinstance(function, ast.Lambda) else function.body
+    body: list[ast.stmt] = [ast.Return(function.body)] if isinstance(function, ast.Lambda) else function.body
     whole = ast.Module(body, [])
-    essentials = _Essentials().visit(copy.deepcopy(whole))
+    essentials = _Essentials().generic_visit(copy.deepcopy(whole))
     reads = list(dict.fromkeys(_chains_in(essentials)))
     checks = [chain for chain in _chains_in(whole) if chain not in reads]
     text = ast.unparse(essentials)
@@ -112,6 +112,9 @@ class _Essentials(ast.NodeTransformer):
                 return None
             case ast.Expr() if _called(node) in _REPORTS:
                 return None
+            case ast.With([item], body) if _called(item.context_expr) == "open":
+                if all(_called(statement) in ("write", "print") for statement in body):
+                    return None
             case ast.If(orelse=[]):
                 always_stops = _stops(node.body[-1]) and not any(isinstance(one, ast.Return) for one in ast.walk(node))
                 self.generic_visit(node)
@@ -156,7 +159,8 @@ def _assignments(nodes: list[ast.AST]) -> Iterator[tuple[ast.expr, ast.expr]]:
 
 
 def _computed(nodes: list[ast.AST]) -> set[str]:
-    attributes, variables = set(), set()
+    attributes: set[str] = set()
+    variables: set[str] = set()
     for target, value in _assignments(nodes):
         calls = {_called(part) for part in ast.walk(value) if isinstance(part, ast.Call)}
         names = {part.id for part in ast.walk(value) if isinstance(part, ast.Name)}
