@@ -148,3 +148,21 @@ def grids() -> Table:
 def grid_return(name: str, policy: object) -> float:
     """On the same held-out episodes for every policy."""
     return evaluate(policy, grid_worlds.make(name), episodes=200, seed=outside.TEST_SEED).mean_return
+
+
+def poor_teacher() -> Table:
+    """LOLS beside the flawed oracle that teaches it."""
+
+    def platformers(count: int) -> gym.vector.VectorEnv:
+        return gym.make_vec("imitation_envs/Platformer-v0", count, action_type="discrete")
+
+    def progress(policy: object) -> float:
+        return 100 * evaluate(policy, levels, episodes=300, seed=10**6).metrics["progress"]
+
+    levels, students = platformers(300), []
+    for seed in SEEDS:
+        batch = platformers(64)
+        env = VectorDAggerWrapper(batch, make_expert(batch, skill=0.5))
+        students.append(progress(algorithms.lols(env, seed=seed, progress=False).policy))
+    row = [f"{progress(make_expert(levels, skill=0.5)):.1f}", summary(students, 1)]
+    return Table("Progress on 300 unseen levels, %", ["the teacher", "`lols`"], [row])

@@ -6,18 +6,19 @@ import sys
 os.environ |= {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
 
 import importlib
-
-import pytest
+from unittest import SkipTest
 
 from measure import ROOT
 
 # Each table is a function of this name in that module, which is imported only when the table is wanted.
 TABLES = {
     "race": "learning",
+    "locomotion": "locomotion",
     "bodies": "defaults",
     "recordings": "defaults",
     "widths": "defaults",
     "grids": "defaults",
+    "poor_teacher": "defaults",
     "students": "students",
     "cue": "students",
     "acting": "students",
@@ -58,7 +59,7 @@ def main(names: list[str]) -> None:
         make_table = getattr(importlib.import_module(TABLES[name]), name)
         try:
             text = make_table().markdown()
-        except pytest.skip.Exception as reason:  # from tests/outside.py
+        except SkipTest as reason:  # from tests/outside.py
             print(f"{name} is left as it was: it {reason}", flush=True)
             continue
         print(text, flush=True)

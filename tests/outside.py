@@ -1,13 +1,14 @@
 """Experts and recordings that others made, from the folder `shared` beside the project, which never holds them."""
 
 import functools
+import importlib.util
 import os
 import warnings
 from pathlib import Path
+from unittest import SkipTest  # pytest obeys it, and the peers of the benchmarks have no pytest
 
 import gymnasium as gym
 import numpy as np
-import pytest
 
 SHARED = Path(os.environ.get("IMITATION_ENVS_SHARED", Path(__file__).parents[2] / "shared"))
 BODIES = ("Hopper", "Walker2d", "HalfCheetah")
@@ -18,14 +19,15 @@ TEST_SEED = 10_000
 def arrays(name):
     """The content of a file in the shared folder. A test that needs a missing one is skipped."""
     if not (SHARED / name).exists():
-        pytest.skip(f"needs {name} in {SHARED}, which is not part of the project")
+        raise SkipTest(f"needs {name} in {SHARED}, which is not part of the project")
     with np.load(SHARED / name) as file:
         return dict(file)
 
 
 def make_body(body):
     """The MuJoCo env that CS285's expert for this body was trained on."""
-    pytest.importorskip("mujoco", reason="needs mujoco")
+    if not importlib.util.find_spec("mujoco"):
+        raise SkipTest("needs mujoco")
     with warnings.catch_warnings(action="ignore"):  # that there is a newer version
         return gym.make(f"{body}-v4")
 
@@ -56,10 +58,10 @@ def blind(body):
     return lambda obs: obs[:count]
 
 
-def returns(body, policy, episodes, view=None):
+def returns(body, policy, episodes, view=None, first=0):
     """The return of each held-out episode in turn, for a policy or an expert that sees `view(obs)`."""
     env = make_body(body)
-    for seed in range(TEST_SEED, TEST_SEED + episodes):
+    for seed in range(TEST_SEED + first, TEST_SEED + first + episodes):
         obs, _ = env.reset(seed=seed)
         if hasattr(policy, "reset"):
             policy.reset()
@@ -73,8 +75,8 @@ def returns(body, policy, episodes, view=None):
 
 
 @functools.cache
-def expert_return(body, episodes=3):
-    return np.mean(list(returns(body, expert(body), episodes)))
+def expert_return(body, episodes=3, first=0):
+    return np.mean(list(returns(body, expert(body), episodes, first=first)))
 
 
 def share(body, policy, episodes=3, view=None):
@@ -82,10 +84,10 @@ def share(body, policy, episodes=3, view=None):
     return np.mean(list(returns(body, policy, episodes, view))) / expert_return(body, episodes)
 
 
-def reaches(body, policy, episodes=3, view=None, goal=0.9):
+def reaches(body, policy, episodes=3, view=None, goal=0.9, first=0):
     """Whether `share` is at least `goal`. It stops once episodes a tenth above the expert's could not make up."""
-    wanted, total = expert_return(body, episodes), 0.0
-    for played, episode_return in enumerate(returns(body, policy, episodes, view), 1):
+    wanted, total = expert_return(body, episodes, first), 0.0
+    for played, episode_return in enumerate(returns(body, policy, episodes, view, first), 1):
         total += episode_return
         if total + 1.1 * wanted * (episodes - played) < goal * wanted * episodes:
             return False

@@ -5,8 +5,10 @@ and `unfold` takes them out again when training goes on. Weights have the shape 
 """
 
 import numpy as np
+from gymnasium import spaces
 
 from imitation_envs.data.examples import Examples
+from imitation_envs.spaces.nested import leaves, split
 
 type Linear = tuple[np.ndarray, np.ndarray]  # weights and bias
 
@@ -14,6 +16,8 @@ BLOCK = 1 << 21  # numbers that are read from a dataset at a time
 _NEGLIGIBLE = 1e-5  # a deviation below this is taken for rounding noise, unless every column is that small
 _FURTHEST = 8  # spreads from the centre, at which the rarest value of a column may lie
 _MOST_WHITENED = 512  # columns. More are only standardised, since whitening costs the cube of their number
+_OUTGROWN = 30  # times its former spread, from which an input makes the former weights useless
+_MOST_WATCHED = 1024  # entries of a Box. A larger one is likely an image, in which some pixel always starts to move
 _NEAR_COPY = 0.95  # a correlation from which two columns are told apart by their difference
 _LEAST_DIFFERENCE = 1e-3  # is added to the variance of such a difference, so that none is stretched over 30 times
 _LEAST_VARIANCE = 0.01  # is added to the variance in every direction, for the same reason
@@ -23,6 +27,26 @@ _ROWS_A_COLUMN = 30  # a sample needs many more than these for its narrow direct
 def sample_positions(examples: Examples, width: int) -> np.ndarray:
     """The positions of enough examples to scale `width` features by, however many examples there are."""
     return examples.sample(max(64, min(2000, BLOCK // width)))
+
+
+def has_outgrown(examples: Examples) -> bool:
+    """Whether an input that had barely moved ranges widely in the new examples.
+
+    The weights that it had would now swamp all others, and a network does better to start afresh.
+    """
+    space = examples.observation_space
+    positions = sample_positions(examples, spaces.flatdim(space))
+    is_old = positions < len(examples) - examples.new
+    if not is_old.any():
+        return False
+    for leaf, part in zip(leaves(space), split(space, examples.observations(positions))):
+        if leaf.dtype.kind == "f" and spaces.flatdim(leaf) <= _MOST_WATCHED:
+            values = part.reshape(len(part), -1)
+            _, former_spread, _ = _measure(values[is_old])
+            _, spread, varies = _measure(values)
+            if (varies & (spread > _OUTGROWN * former_spread)).any():
+                return True
+    return False
 
 
 class InputScaling:
@@ -36,7 +60,7 @@ class InputScaling:
         width = sample.shape[1]
         scaled = np.arange(width) if continuous is None else np.flatnonzero(continuous)
         self.centre, self.spread = np.zeros(width), np.ones(width)
-        self.centre[scaled], self.spread[scaled], varies = measure(sample[:, scaled])
+        self.centre[scaled], self.spread[scaled], varies = _measure(sample[:, scaled])
         self.columns = scaled[varies] if varies.sum() <= _MOST_WHITENED else scaled[:0]
 
         standard = (sample[:, self.columns] - self.centre[self.columns]) / self.spread[self.columns]
@@ -73,7 +97,7 @@ class LabelScaling:
     """Standardises Box actions, as `(labels - centre) / spread`, by a matrix of labels and never by the bounds."""
 
     def __init__(self, sample: np.ndarray) -> None:
-        self.centre, self.spread, varies = measure(sample)
+        self.centre, self.spread, varies = _measure(sample)
         if varies.any():  # an entry that has not moved yet is likely to be in the others' units
             self.spread[~varies] = self.spread[varies].min()
 
@@ -122,7 +146,7 @@ def _differences(correlations: np.ndarray) -> np.ndarray:
     return matrix
 
 
-def measure(sample: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def _measure(sample: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Each column's centre, its spread, and whether it varies by more than rounding noise."""
     precision = np.finfo(sample.dtype if sample.dtype == np.float32 else float).eps
     centre = sample.mean(0, dtype=float)

@@ -9,19 +9,17 @@ from gymnasium import spaces
 
 from imitation_envs.data.examples import Examples
 from imitation_envs.learning.convergence import FitSchedule
-from imitation_envs.learning.default.images import ImageInputs, ImagePolicy
+from imitation_envs.learning.default.images import ImagePolicy
 from imitation_envs.learning.default.loss import Loss, Targets
 from imitation_envs.learning.default.networks import Fitted, Matrix, Network, make_network
 from imitation_envs.learning.learner import Learner
 from imitation_envs.learning.network import NetworkPolicy
 from imitation_envs.learning.policy import Policy
-from imitation_envs.learning.scaling import BLOCK, measure, sample_positions
-from imitation_envs.spaces.types import Batch
+from imitation_envs.learning.scaling import BLOCK, has_outgrown, sample_positions
 
 _FEW_LABELS = 500  # the more there are beyond these, the less the weights decay
 _POOL_ROWS, _POOL_NUMBERS = 16_384, 1 << 24  # the most that is held in memory to draw batches from
 _POOL_PASSES = 3  # through such a pool, before another is read
-_OUTGROWN = 30  # times its former spread, from which an input makes the former weights useless
 
 
 class DefaultLearner(Learner):
@@ -46,12 +44,10 @@ class DefaultLearner(Learner):
         """A network for these labels, with their weights, masks and probabilities."""
         rng = np.random.default_rng(seed)
         space = examples.observation_space
-        positions = sample_positions(examples, spaces.flatdim(space))
-        sample = examples.observations(positions)
-        is_old = positions < len(examples) - examples.new
-        start = None if examples.restart or _has_outgrown(space, sample, is_old) else self._previous
+        sample = examples.observations(sample_positions(examples, spaces.flatdim(space)))
+        start = None if examples.restart or has_outgrown(examples) else self._previous
 
-        loss = Loss(examples, examples.sample(2000))
+        loss = Loss(examples, sample_positions(examples, width=1))
         network = make_network(space, sample, loss, start, rng)
         batches = _batches(examples, network, loss, rng)
         decay = network.weight_decay * min(1, _FEW_LABELS / len(examples)) ** 0.5
@@ -66,20 +62,6 @@ class DefaultLearner(Learner):
             schedule.report(total_loss / len(shares))
         self._previous = network.policy()
         return self._previous
-
-
-def _has_outgrown(space: spaces.Space, sample: Batch, is_old: np.ndarray) -> bool:
-    """Whether an input that had barely moved now ranges widely, so that its weights would swamp all others."""
-    if not is_old.any():
-        return False
-    inputs = ImageInputs(space)
-    if not inputs.features or not inputs.features.continuous.any():
-        return False
-    _, features = inputs(sample)
-    features = features[:, inputs.features.continuous]
-    _, former_spread, varied = measure(features[is_old])
-    _, spread, _ = measure(features)
-    return bool((varied & (spread > _OUTGROWN * former_spread)).any())
 
 
 def _batches(
