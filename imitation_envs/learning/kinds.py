@@ -1,7 +1,7 @@
 """Telling what kind of learner a user has passed."""
 
 import sys
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import TYPE_CHECKING, Any, Protocol, cast
 
 from imitation_envs.learning.learner import Learner
 
@@ -37,11 +37,11 @@ def as_learner(learner: LearnerLike) -> Learner:
     if _is_instance(learner, "stable_baselines3.common.base_class", "BaseAlgorithm"):
         from imitation_envs.learning.sb3.learner import SB3Learner
 
-        return SB3Learner(learner)
+        return SB3Learner(cast("BaseAlgorithm", learner))
     if _is_instance(learner, "torch.nn", "Module"):
         from imitation_envs.learning.torch.learner import TorchLearner
 
-        return TorchLearner(learner)
+        return TorchLearner(cast("nn.Module", learner))
     if {"fit", "predict"} <= set(dir(learner)) | set(dir(type(learner))):  # some hide `predict` until fitted
         from imitation_envs.learning.sklearn.learner import SklearnLearner
 

@@ -3,6 +3,7 @@
 import os
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from gymnasium import Space
@@ -99,7 +100,7 @@ class Policy(ABC):
                 raise ValueError("this is what reset() or step() returned: pass the observation alone") from error
             raise
         if mask is None and type(self).step is Policy.step:  # the usual case, in which each microsecond shows
-            actions = self.act(batch)
+            actions: Any = self.act(batch)
         else:
             inputs = Inputs(batch, np.array([self._step]), self._rng, self._mask_of(mask, 1))
             actions, self._episode_state = self.step(inputs, self._episode_state or self.initial_state(1))
@@ -128,9 +129,11 @@ class Policy(ABC):
         is_one = self._batcher.is_one(observation)
         batch = self._batcher.one(observation) if is_one else self._batcher.many(observation)
         rows = count(self.observation_space, batch)
-        if state is None or episode_start is not None:
-            initial = (np.zeros(rows, int), *self.initial_state(rows))
-            state = initial if state is None else restart_rows(state, initial, np.broadcast_to(episode_start, rows))
+        initial = (np.zeros(rows, int), *self.initial_state(rows))
+        if state is None:
+            state = initial
+        elif episode_start is not None:
+            state = restart_rows(state, initial, np.broadcast_to(episode_start, rows))
         steps, memory = state[0], state[1:]
         actions, memory = self.step(Inputs(batch, steps, self._rng, self._mask_of(action_masks, rows)), memory)
         return take(actions, 0) if is_one else actions, (steps + 1, *memory)

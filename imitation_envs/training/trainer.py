@@ -24,27 +24,14 @@ from imitation_envs.training.collector import Collector
 from imitation_envs.training.config import RunConfig
 from imitation_envs.training.progress import progress_bar
 from imitation_envs.training.replaying import mean_loss
+from imitation_envs.training.run_state import Purpose, RunState
+from imitation_envs.training.size_checks import check_sizes
 from imitation_envs.training.sizes import sizes_for
 from imitation_envs.training.validation import Validation
+from imitation_envs.training.validation_timing import validate, validate_if_due
 from imitation_envs.wrappers.hooks import RoundStart, StepHook
 from imitation_envs.wrappers.labeller import labeller_of
 from imitation_envs.wrappers.mixin import DAggerMixin
-
-_RESET, _FIT, _VALIDATE, _BEGIN = range(4)  # what a seed is for
-
-
-@dataclasses.dataclass
-class Progress:
-    """How far a run has got."""
-
-    entropy: int  # from which all its seeds come
-    has_recordings: bool  # whether the dataset had labels to begin with
-    first_row: int  # of the round under way, in the dataset's steps
-    ends_at_reset: int  # the dataset's finished episodes, when the env was last reset
-    number: int = 0  # of the round
-    fitted: int = 0  # labels, at the last fit on all of them
-    needs_reset: bool = True
-    collecting: bool = False  # whether the round has begun
 
 
 class Trainer:
@@ -78,7 +65,7 @@ class Trainer:
         self.sizes = sizes_for(self.labeller, config, rounds_grow)
         self.validation = Validation(self.adapter, config.eval_env, config.eval_episodes, self.sizes.steps_per_round)
         entropy: Any = np.random.SeedSequence(config.seed).entropy
-        self.progress = Progress(entropy, len(self.dataset) > 0, self.dataset.steps.size, self.dataset.ends.size)
+        self.progress = RunState(entropy, len(self.dataset) > 0, self.dataset.steps.size, self.dataset.ends.size)
         self.totals = Counts()  # of the rounds that are done
         self.policy: Policy | None = None  # the latest
         self.history: list[Record] = []
@@ -102,7 +89,7 @@ class Trainer:
                 self._checkpoint = Checkpoint(self, config.checkpoint)
                 stack.enter_context(self._checkpoint.opened())
             self._show = stack.enter_context(progress_bar(config.progress, self.sizes.rounds))
-            self.learner.begin(self._seed(_BEGIN, 0))
+            self.learner.begin(self.progress.seed(Purpose.BEGIN, 0))
             if self.policy:
                 self.learner.adopt(self.policy)
             self._open = stack.pop_all()
@@ -140,7 +127,7 @@ class Trainer:
     def collect(
         self, policy: Policy | None, beta: float, hook: StepHook | None = None, quota: Quota | None = None
     ) -> None:
-        """Play the round's steps. The expert acts with probability `beta`; else the policy does, or chance if it is None.
+        """Play the round's steps. The expert acts with probability `beta`, and else the policy, or with none chance.
 
         A `quota` takes the place of the schedule's.
         """
@@ -209,7 +196,7 @@ class Trainer:
 
     def load_state_dict(self, state: dict[str, Any], open_ends: Columns | None) -> None:
         """Undo `state_dict`. The episodes go on from their `open_ends` where they can, and otherwise begin anew."""
-        self.progress = Progress(**state["progress"])
+        self.progress = RunState(**state["progress"])
         self.totals = Counts(**state["totals"])
         self.policy = state["policy"]
         self.history[:] = state["history"]
@@ -227,7 +214,7 @@ class Trainer:
         return self._usable.of(Examples(self.dataset).subset(positions))
 
     def _fit(self, examples: Examples) -> Policy:
-        policy = self.learner.fit(examples, self._seed(_FIT, self.progress.number))
+        policy = self.learner.fit(examples, self.progress.seed(Purpose.FIT, self.progress.number))
         if not isinstance(policy, Policy):
             raise TypeError(f"{type(self.learner).__name__}.fit must return a Policy, not {policy!r}")
         self.record["loss"] = mean_loss(policy, examples, self.dataset)
@@ -237,7 +224,7 @@ class Trainer:
         # Labels at hand may have come from this very seed, and its episodes would only be labelled again.
         progress = self.progress
         played = self.collector.total().ticks, progress.first_row if progress.has_recordings else 0
-        self.collector.restart(self._seed(_RESET, progress.number, *filter(None, played)))
+        self.collector.restart(self.progress.seed(Purpose.RESET, progress.number, *filter(None, played)))
         progress.needs_reset, progress.ends_at_reset = False, self.dataset.ends.size
 
     def _note_expert_return(self, hooks: list[StepHook]) -> None:
@@ -276,32 +263,11 @@ class Trainer:
         progress.number, progress.collecting = progress.number + 1, False
         if self.policy and validation.episodes != 0:
             validation.waiting.append((self.policy, record))
-            self._validate_if_due()
+            is_last = self.sizes.is_over(progress.number, self.totals)
+            cannot_wait = self.config.callback is not None  # it must see complete records
+            validate_if_due(validation, self.collector, progress, self.sizes.width, is_last, cannot_wait)
         record["seconds"] = time.perf_counter() - began
         self._publish()
-
-    def _validate_if_due(self) -> None:
-        """On the training env, wait until its episodes may be cut. A callback cannot wait, so they are brought back."""
-        progress = self.progress
-        has_ended = self.dataset.ends.size - progress.ends_at_reset >= self.sizes.width
-        is_last = self.sizes.is_over(progress.number, self.totals)
-        if has_ended or is_last or progress.needs_reset or not self.validation.shares_env:
-            self._validate()
-        elif self.config.callback and self.collector.can_rewind:
-            with self.collector.episodes_kept():
-                self._score()
-        elif self.config.callback:
-            self._validate()
-
-    def _validate(self) -> None:
-        self._score(cuts_episodes=self.validation.shares_env)
-
-    def _score(self, cuts_episodes: bool = False) -> None:
-        episodes_a_round = (self.dataset.ends.size - self.progress.ends_at_reset) / max(1, self.progress.number)
-        if cuts_episodes:
-            self.labeller.cut()
-            self.progress.needs_reset = True
-        self.validation.score(self._seed(_VALIDATE, 0), episodes_a_round)
 
     def _publish(self) -> None:
         """Save the run, and report the rounds whose records are complete."""
@@ -326,12 +292,12 @@ class Trainer:
     def _conclude(self) -> None:
         if self.policy is None:
             return
-        validation, seed = self.validation, self._seed(_VALIDATE, 0)
+        validation, seed = self.validation, self.progress.seed(Purpose.VALIDATE, 0)
         if not self.history and not self.progress.collecting:
             self._report_recordings(self.policy)
             return
         if validation.waiting and not self.progress.collecting:
-            self._validate()
+            validate(self.validation, self.collector, self.progress)
             self._publish()
         if validation.best is not None:
             if validation.shares_env:
@@ -339,7 +305,8 @@ class Trainer:
             self._chosen = None if self._returns_last else validation.choose(self.policy, seed)
             if diagnostics.shows_the_expert(self.history[-1], self._labels(slice(None))):
                 diagnostics.check_against_chance(self.history[-1], validation.best_return, validation.chance(seed))
-        self._check_sizes()
+        if self.config.steps_per_round is not None and self.history:
+            check_sizes(self.sizes, self.totals, self.history, self.labeller, self._returns_last)
 
     def _report_recordings(self, policy: Policy) -> None:
         """Give a run of no rounds a record. It is not saved, as the run may later be given rounds."""
@@ -347,24 +314,10 @@ class Trainer:
         self.history.append(record)
         if self.validation.episodes != 0:
             self.validation.waiting.append((policy, record))
-            self._validate()
+            validate(self.validation, self.collector, self.progress)
         self.learner.log(record)
         if self.config.callback:
             self.config.callback(self._run())
-
-    def _check_sizes(self) -> None:
-        """Say so if sizes that the user named have not let the algorithm work."""
-        if self.config.steps_per_round is None or not self.history:
-            return
-        ends = self.dataset.ends
-        if not (ends["terminated"] | ends["truncated"]).any() and self.totals.labels == self.totals.steps:
-            diagnostics.check_width(self.totals.steps, self.sizes.width, self.adapter.metadata["max_steps"])
-        only_cloned = len(self.history) == 1 < self.sizes.rounds and self.history[0]["beta"] == 1
-        if only_cloned and self.totals.answers >= self.sizes.max_labels and not self._returns_last:
-            diagnostics.warn_of_cloning(self.sizes.max_labels, self.sizes.steps_per_round)
-
-    def _seed(self, *key: int) -> int:
-        return int(np.random.SeedSequence(self.progress.entropy, spawn_key=key).generate_state(1)[0] >> 2)
 
     def _run(self) -> Run:
         if self.policy is None:

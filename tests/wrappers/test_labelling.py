@@ -91,7 +91,9 @@ def test_a_takeover_keeps_one_whole_episode_with_who_acted():
     assert np.flatnonzero(episode.expert_acted).tolist() == [5, 6, 7, 8, 9] == env.dataset.observations[:, 0].tolist()
 
 
-@pytest.mark.parametrize("answer, shown", [([np.nan], "nan"), ([1, 1], r"shape \(2,\)"), ([np.inf], "inf"), (None, "None")])
+@pytest.mark.parametrize(
+    "answer, shown", [([np.nan], "nan"), ([1, 1], r"shape \(2,\)"), ([np.inf], "inf"), (None, "None")]
+)
 def test_a_bad_answer_names_the_value_and_the_space(answer, shown):
     answers = iter([[0.5], [2.00001], answer])
     env = DAggerWrapper(gym.make("Pendulum-v1"), lambda obs: next(answers))

@@ -90,7 +90,7 @@ class Checkpoint:
             dataset.flush()
             if not provisional:
                 self._journal.forget_recent()
-            state = self._trainer.state_dict() | {"journal": self._journal.state_dict()}
+            state: dict[str, Any] = self._trainer.state_dict() | {"journal": self._journal.state_dict()}
             final_records = len(state["history"]) - len(state["validation"]["waiting"])
             state["history"] = state["history"][self._final_records :]
             encoded, arrays = self._codec.encode(state, self._parts.number)

@@ -1,4 +1,4 @@
-"""A `state_dict` in a checkpoint: plain values in the manifest, arrays beside it, and policies in files of their own."""
+"""A `state_dict` in a checkpoint: plain values in the manifest, arrays beside it, and policies in their own files."""
 
 from pathlib import Path
 from typing import Any

@@ -175,7 +175,7 @@ class WorkerCollector(collector.Collector):
                 recorder.last_rows, recorder.latest = np.append(rows, -1)[result.last_rows], result.latest
             self.counts[index], self._positions[index] = result.counts, result.position
         merged = _concatenate(steps, order, dataset.steps, dataset.labels)
-        dataset.append_joined(merged | {"round": self.labeller.round}, len(order))
+        dataset.append_joined(merged | {"round": np.array(self.labeller.round)}, len(order))
         order = np.argsort(np.concatenate([part["row"] for part in ends]))
         dataset.ends.append(_concatenate(ends, order), len(order))
         self.labeller.round_is_empty = False
@@ -199,9 +199,10 @@ class WorkerCollector(collector.Collector):
         """The workers' episodes are not played on the user's env."""
         return True
 
-    def episodes_kept(self) -> contextlib.AbstractContextManager[None]:
+    @contextlib.contextmanager
+    def episodes_kept(self) -> Iterator[None]:
         """There is nothing to bring back."""
-        return contextlib.nullcontext()
+        yield
 
     def _current_positions(self) -> list[Position]:
         return list(self._positions)

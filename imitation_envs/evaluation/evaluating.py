@@ -1,0 +1,110 @@
+"""Measuring a policy or an expert by playing whole episodes."""
+
+import contextlib
+import zlib
+from typing import Any, Literal
+
+import numpy as np
+
+from imitation_envs.adapters.base import EnvAdapter
+from imitation_envs.adapters.kinds import adapt_env
+from imitation_envs.adapters.layers import AnyEnv, layers
+from imitation_envs.adapters.subenvs import in_each
+from imitation_envs.common.checks import check_count
+from imitation_envs.evaluation.episodes import end_game, play_episodes
+from imitation_envs.evaluation.result import Evaluation, PlayedEpisode, summarise
+from imitation_envs.experts.adapters.kinds import adapt_expert
+from imitation_envs.experts.base import AnyExpert, Oracle
+from imitation_envs.learning.player import with_explicit_state
+from imitation_envs.learning.policy import Policy
+from imitation_envs.runner import ExpertDriver
+from imitation_envs.spaces.nested import split
+
+_ENDLESS = 10_000  # steps, after which an episode with no time limit is cut
+_MOST_SUB_ENVS = 1024  # of a twin
+
+
+def evaluate(
+    policy: Policy | AnyExpert,
+    env: AnyEnv,
+    *,
+    episodes: int | Literal["all"] = 10,
+    seed: int | None = None,
+    max_steps: int | None = None,
+) -> Evaluation:
+    """Play whole episodes, and report their returns and the env's own figures.
+
+    Under SB3's `Monitor` or Gymnasium's `RecordEpisodeStatistics`, a return is the score that they report: of a whole
+    game, before any wrapper outside them has clipped it or cut it into lives. If `info` has `success` or `is_success`,
+    the metrics have `success_once` and `success_at_end`.
+
+    Args:
+        policy: a policy, or any kind of expert.
+        env: a single env, a vector env or an SB3 `VecEnv`. A DAgger wrapper labels and mixes nothing meanwhile. It
+            shows the learner's view, except to its own expert.
+        episodes: how many to play. "all" plays each of an env's fixed set once, such as a split of words.
+        seed: episode i is reset with `seed + i`, so the kind of env makes no difference.
+        max_steps: where an episode is cut. By default the env's time limit, or 10,000 if it has none.
+    """
+    with contextlib.ExitStack() as pauses:
+        adapter = adapt_env(env)
+        for labeller in _pause_labellers(env, pauses):
+            is_its_expert = policy is labeller.expert or policy is labeller.expert_adapter.expert
+            if is_its_expert and labeller.adapter.has_views:
+                return evaluate_on(policy, labeller.adapter, episodes, seed, max_steps, as_policy=False)
+        return evaluate_on(policy, adapter, episodes, seed, max_steps)
+
+
+def _pause_labellers(env: AnyEnv, pauses: contextlib.ExitStack) -> list[Any]:
+    """Keep any DAgger wrapper among the env's layers from labelling and mixing, and give their labellers."""
+    labellers = [vars(layer)["labeller"] for layer in layers(env) if "labeller" in vars(layer)]
+    for labeller in labellers:
+        pauses.enter_context(labeller.paused())
+    return labellers
+
+
+def step_limit(adapter: EnvAdapter) -> int:
+    """The steps after which an episode is cut."""
+    return adapter.metadata["max_steps"] or _ENDLESS
+
+
+def evaluate_on(
+    policy: Policy | AnyExpert,
+    adapter: EnvAdapter,
+    episodes: int | Literal["all"],
+    seed: int | None,
+    max_steps: int | None = None,
+    *,
+    as_policy: bool = True,
+) -> Evaluation:
+    """`evaluate` on an env that has been adapted. Without `as_policy`, the player gets the expert's view."""
+    option, available = adapter.metadata["episodes"] or (None, None)
+    if episodes == "all" and option is None:
+        raise ValueError('episodes="all" needs an env with a fixed set of episodes, such as the handwriting envs')
+    count = check_count("episodes", available if episodes == "all" else episodes)
+    max_steps = check_count("max_steps", step_limit(adapter) if max_steps is None else max_steps)
+    seed = int(np.random.default_rng().integers(2**31)) if seed is None else check_count("seed", seed, 0)
+    if _plays_any_width(policy) and adapter.env.render_mode is None:
+        adapter = adapter.twin(min(count, _MOST_SUB_ENVS)) or adapter
+    driver = ExpertDriver(adapt_expert(policy, adapter, as_policy=as_policy))
+    played: list[PlayedEpisode] = []
+    starts = 0
+    with adapter.frozen(), contextlib.ExitStack() as pauses:
+        _pause_labellers(adapter.env, pauses)
+        for first in range(0, count, adapter.num_envs):
+            has_lives = any([end_game(adapter.env), *in_each(adapter.env, end_game)])
+            if count == available:
+                numbers = np.minimum(first + np.arange(adapter.num_envs), count - 1)
+                adapter.reset_each(seed + first, {str(option): numbers})
+            else:
+                adapter.reset(seed + first)
+            for part in split(adapter.observation_space, adapter.obs):
+                starts = zlib.crc32(part.tobytes(), starts)
+            played += play_episodes(adapter, driver, min(adapter.num_envs, count - first), max_steps, has_lives)
+    return summarise(played, adapter.metadata, starts)
+
+
+def _plays_any_width(policy: Policy | AnyExpert) -> bool:
+    if isinstance(policy, Policy):
+        return with_explicit_state(policy) is policy
+    return isinstance(getattr(policy, "unbound", policy), Oracle)
