@@ -71,7 +71,8 @@ class ActorChoice:
         if is_sb3:
             if not self.trust:
                 raise ValueError(f"{source} is an SB3 file, a pickle that runs code as it loads: add --trust if you do")
-            return sb3_files.load_model(Path(source), self.vec_normalize, env and adapt_env(env).raw_space)
+            env_space = None if env is None else adapt_env(env).raw_space
+            return sb3_files.load_model(Path(source), self.vec_normalize, env_space)
         if user_code.is_named(source):
             found = user_code.find(source)
             return found() if isinstance(found, type) else found
@@ -92,7 +93,7 @@ def _as_remote(expert: AnyExpert, calls: dict[str, Any]) -> AnyExpert:
     if isinstance(expert, experts.batched):
         return experts.batched(_as_remote(expert.function, calls))
     if isinstance(expert, experts.remote):
-        own = {"concurrency": expert.concurrency, "retries": expert.retries, "timeout": expert.timeout}
+        own: dict[str, Any] = {"concurrency": expert.concurrency, "retries": expert.retries, "timeout": expert.timeout}
         return experts.remote(expert.function, **own | calls)
     if not callable(expert) or hasattr(expert, "predict"):
         raise ValueError(f"--concurrency and --retries are for a function, and not for a {type(expert).__name__}")

@@ -2,7 +2,7 @@
 
 import functools
 from dataclasses import asdict
-from typing import Annotated
+from typing import Annotated, Any
 
 import gymnasium as gym
 from typer import Option
@@ -17,7 +17,7 @@ from imitation_envs.cli.recipe import ALGORITHMS
 from imitation_envs.cli.values import one_of
 from imitation_envs.cli.views import Views
 from imitation_envs.learning.kinds import LearnerLike
-from imitation_envs.wrappers.mixin import DAggerMixin
+from imitation_envs.wrappers import DAggerWrapper, VectorDAggerWrapper
 
 
 def compare(
@@ -57,7 +57,8 @@ def compare(
     teacher = ActorChoice(expert or ORACLE, skill, vec_normalize, trust, distil, concurrency, retries)
     student = LearnerChoice.parse(learner, history)
     views = Views(learner_obs, expert_obs)
-    sizes = {"max_labels": max_labels, "rounds": rounds, "steps_per_round": steps_per_round, "episodes": episodes}
+    sizes: dict[str, Any] = {"max_labels": max_labels, "rounds": rounds, "steps_per_round": steps_per_round}
+    sizes["episodes"] = episodes
     with reporting(as_json) as result:
         choice = EnvChoice.parse(env_id, settings)
         described = choice.described() | teacher.described() | student.described() | views.described()
@@ -74,7 +75,7 @@ def compare(
                 seeds=seeds,
                 checkpoint=folder / folders.CHECKPOINT / default.name,  # so that an --out may serve other settings
                 workers=workers,
-                **{name: size for name, size in sizes.items() if size is not None},
+                **sizes,
             )
         except KeyboardInterrupt:
             tell(f"Stopped. The finished runs are in {folder}, and the same command goes on from there")
@@ -86,11 +87,14 @@ def compare(
         result.lines = [f"The plot, the table and the raw numbers are in {folder}"]
 
 
-def _wrapped_env(choice: EnvChoice, expert: ActorChoice, views: Views, num_envs: int) -> DAggerMixin:
+def _wrapped_env(
+    choice: EnvChoice, expert: ActorChoice, views: Views, num_envs: int
+) -> DAggerWrapper | VectorDAggerWrapper:
     """A worker loads the expert itself, so that it need not be one that can be pickled."""
     env = choice.make(num_envs)
     return views.wrap(env, expert.load(env))
 
 
 def _new_learner(choice: EnvChoice, learner: LearnerChoice, views: Views, wrapped: gym.Wrapper) -> LearnerLike:
+    """Each run seeds its learner again."""
     return learner.build(choice, views, wrapped.env, seed=0)

@@ -87,7 +87,7 @@ class EnvChoice:
         source, spec = self._source(), self._spec()
         if spec is None:
             return defaults_of(source, with_required=True) if callable(source) else {}
-        maker = spec.kwargs["game"] if self.is_ours else spec.entry_point or spec.vector_entry_point
+        maker: Any = spec.kwargs["game"] if self.is_ours else spec.entry_point or spec.vector_entry_point
         maker = pkgutil.resolve_name(maker) if isinstance(maker, str) else maker
         return defaults_of(maker, with_required=True) | spec.kwargs
 

@@ -72,7 +72,7 @@ def remembered(source: Path, option: str) -> str | None:
     """What was typed for an option of the run that a path names."""
     folder = run_folder_of(source)
     with contextlib.suppress(ValueError):  # a damaged record need not keep the policy from playing
-        return folder and read_record(folder).get("typed", {}).get(option)
+        return read_record(folder).get("typed", {}).get(option) if folder else None
     return None
 
 

@@ -1,10 +1,12 @@
 """The learners that `--learner` knows by name, and the user's own."""
 
+import functools
 import importlib
 import inspect
 import sys
 from annotationlib import Format
 from dataclasses import dataclass
+from types import FunctionType
 from typing import TYPE_CHECKING, Any
 
 import gymnasium as gym
@@ -90,13 +92,18 @@ class LearnerChoice:
             adapter = views.adapt(env)
             learner = _estimator(self.name, adapter.observation_space, adapter.action_space)
         elif self.name != DEFAULT:
-            learner = user_code.find(self.name)
-            if inspect.isclass(learner) or inspect.isfunction(learner):
-                arguments = [self._own_env(choice, views, env)] if _needs_an_argument(learner) else []
-                if "torch" in sys.modules:  # a module draws its first weights from torch's own generator
-                    sys.modules["torch"].manual_seed(seed)
-                learner = learner(*arguments)
+            learner = self._users_own(choice, views, env, seed)
         return learning.History(learner, self.history) if self.history else learner
+
+    def _users_own(self, choice: EnvChoice, views: Views, env: gym.Env, seed: int) -> LearnerLike:
+        """What a `module:name` is, or what it makes if it is a class or a function."""
+        found: Any = user_code.find(self.name)
+        if not isinstance(found, type | FunctionType | functools.partial):
+            return found
+        arguments = [self._own_env(choice, views, env)] if _needs_an_argument(found) else []
+        if "torch" in sys.modules:  # a module draws its first weights from torch's own generator
+            sys.modules["torch"].manual_seed(seed)
+        return found(*arguments)
 
     def _own_env(self, choice: EnvChoice, views: Views, env: gym.Env) -> gym.Env:
         """An env with the spaces that the learner meets. It can be played if it is a single one, seen whole."""

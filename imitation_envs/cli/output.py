@@ -8,12 +8,13 @@ import re
 import sys
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from imitation_envs.comparison.report import Table
-from imitation_envs.evaluation import Evaluation
+if TYPE_CHECKING:
+    from imitation_envs.comparison.report import Table
+    from imitation_envs.evaluation import Evaluation
 
 
 class OutputClosed(Exception):
@@ -99,13 +100,16 @@ def _cell(value: object) -> str:
         return f"{value:,}"
     if not isinstance(value, float | np.floating):
         return str(value)
-    if math.isnan(value):
+    number = float(value)
+    if math.isnan(number):
         return "-"
-    return f"{value:,.0f}" if abs(value) >= 1000 else f"{round(float(value), 9):.4g}"
+    return f"{number:,.0f}" if abs(number) >= 1000 else f"{round(number, 9):.4g}"
 
 
 def table_of(title: str, records: Sequence[Mapping[Any, object]]) -> Table:
     """A row for each record, and a column for each key that any of them has."""
+    from imitation_envs.comparison.report import Table
+
     keys = list(dict.fromkeys(key for record in records for key in record))
     rows = [[_cell(record.get(key, math.nan)) for key in keys] for record in records]
     return Table(title, [_heading(key) for key in keys], rows)

@@ -23,7 +23,7 @@ from imitation_envs.learning.learner import Learner
 from imitation_envs.learning.policy import Policy
 from imitation_envs.training.config import configure
 from imitation_envs.training.trainer import Trainer
-from imitation_envs.wrappers import DAggerWrapper, Intervention
+from imitation_envs.wrappers import Intervention
 
 if TYPE_CHECKING:
     from imitation_envs.cli.stage import _Stage
@@ -82,7 +82,7 @@ def play(
 
         dataset = released.starting_labels(folder, dataset)
         stage = _Stage(shown, person)
-        env = DAggerWrapper(stage, person, query=Intervention(), dataset=dataset, **views.keywords(shown))
+        env = views.wrap(stage, person, query=Intervention(), dataset=dataset)
         config = configure(
             _ALGORITHM,
             {

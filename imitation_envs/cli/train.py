@@ -1,10 +1,11 @@
 """`imitation-envs train`."""
 
 import contextlib
+import io
 import math
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, cast
 
 import gymnasium as gym
 import numpy as np
@@ -224,7 +225,7 @@ def _save(folder: Path, policy: Policy, sb3_model: BaseAlgorithm | None) -> None
     policy.save(folder / POLICY)
     if sb3_model is not None:
         with replacing(folder / _SB3_FILE) as file:
-            sb3_model.save(file)
+            sb3_model.save(cast(io.BufferedIOBase, file))
 
 
 def _fine_tuned(model: BaseAlgorithm, steps: int, env: gym.Env) -> Policy:

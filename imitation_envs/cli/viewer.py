@@ -171,7 +171,7 @@ class Viewer:
         surface.fill(_TRACK, timeline)
         firsts = np.arange(timeline.width) * len(gaps) // timeline.width
         worst_in_column = np.fmax.reduceat(gaps, firsts)
-        for column in np.flatnonzero(worst_in_column > 0):
+        for column in np.flatnonzero(worst_in_column > 0).tolist():
             gap = worst_in_column[column]
             height = math.ceil(gap * timeline.height)
             colour = hud.RED if gap > DISAGREEMENT else hud.GREY
