@@ -151,7 +151,7 @@ def _parts_with_weights(value: Any) -> list[Any]:
 
 def classes_in(value: Any, depth: int = _DEEPEST) -> list[Any]:
     """What a learner is built of. The user has just passed these classes and functions, so they may be loaded."""
-    if isinstance(value, type) or inspect.isfunction(value):
+    if isinstance(value, type | np.ufunc) or inspect.isfunction(value) or inspect.isbuiltin(value):
         return [value]
     if isinstance(value, str | int | float | None) or not depth:
         return []
