@@ -81,7 +81,7 @@ class DAggerWrapper(DAggerMixin, gym.Wrapper, gym.utils.RecordConstructorArgs):
         adapter = self._adapter
         if adapter.live is adapter.nobody:
             raise gym.error.ResetNeeded("no episode is under way: call reset() before step()")
-        step = self.labeller.label(adapter.read_actions(action))
+        step = self.labeller.label(adapter.read_action(action))
         expert_acted = step.expert_acted.item()
         if expert_acted or adapter.uses_tensors:
             action = adapter.action_of(step.executed_action)

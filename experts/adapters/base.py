@@ -105,8 +105,9 @@ class ExpertAdapter(ABC):
     def _keep_many(self, env_indices: np.ndarray, answers: object, labels: np.ndarray, answered: Flags) -> None:
         actions, mask, count = self.adapter.actions, self.adapter.mask, len(env_indices)
         if mask is None and not isinstance(answers, Answer):
-            labels[env_indices] = actions.check_many(answers, count, self.who, self.clipping)
-            answered[env_indices] = True
+            rows = slice(None) if count == len(labels) else env_indices  # a slice is quicker
+            labels[rows] = actions.check_many(answers, count, self.who, self.clipping)
+            answered[rows] = True
         else:
             checked = self._check(answers, count, None if mask is None else mask[env_indices], self.who)
             self._store(env_indices, checked, labels, answered)
@@ -157,8 +158,9 @@ class FunctionAdapter(ExpertAdapter):
         observations = self.observations if adapter.has_views else adapter.obs
         for env_index, asked in enumerate(query_mask.tolist()):
             if asked:
-                observation = adapter.to_env(self.batcher.row(observations, env_index))
-                self._keep_one(env_index, self.expert(observation), labels, answered)
+                observation = self.batcher.row(observations, env_index)
+                answer = self.expert(adapter.to_env(observation) if adapter.uses_tensors else observation)
+                self._keep_one(env_index, answer, labels, answered)
 
 
 class TableAdapter(ExpertAdapter):

@@ -43,6 +43,9 @@ class EnvAdapter(ABC):
         next_obs: the learner's view of what the latest step led to, before any reset.
     """
 
+    # What changes at each step. Python reads an object's attributes more slowly once its `__dict__` has thirty.
+    __slots__ = ("__dict__", "_mask", "clock", "ended", "live", "next_obs", "obs", "reward", "terminated", "truncated")
+
     reward: Any
     terminated: Any
     truncated: Any

@@ -97,7 +97,7 @@ class SB3Adapter(EnvAdapter):
         """Update the mask, given the info that came with each sub-env's present observation."""
         if self._masks.has_method:
             self._set_mask(self._masks.ask(self.live))
-        elif self._mask is not None or any([INFO_KEY in info for info in infos]):  # noqa: C419 (a list is quicker)
+        elif self._mask is not None or any(INFO_KEY in info for info in infos):
             self._set_mask(self._masks.of_rows(enumerate(info.get(INFO_KEY) for info in infos)))
 
     def _as_returned(self, result: Any) -> Any:

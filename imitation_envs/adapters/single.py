@@ -11,6 +11,8 @@ from imitation_envs.adapters.masks import INFO_KEY
 from imitation_envs.adapters.vector import twin_of
 from imitation_envs.spaces.types import Action, Observation
 
+_WHOLE_NUMBERS = frozenset({int, np.int64})
+
 
 class SingleAdapter(EnvAdapter):
     """The `EnvAdapter` of a `gym.Env`. Its `reward`, `terminated` and `truncated` are plain values."""
@@ -18,6 +20,7 @@ class SingleAdapter(EnvAdapter):
     def __init__(self, env: gym.Env) -> None:
         super().__init__(env, 1, env.observation_space, env.action_space)
         self._is_discrete = isinstance(env.action_space, gym.spaces.Discrete)
+        self._packed_choices: dict[Any, np.ndarray] = {}
 
     def reset(self, seed: Seed = None, options: Options = None) -> tuple[Observation, dict[str, Any]]:
         observation, info = self.env.reset(seed=seed, options=options)
@@ -36,6 +39,15 @@ class SingleAdapter(EnvAdapter):
 
     def step(self, actions: np.ndarray) -> Any:
         return self.play(self.action_of(actions))
+
+    def read_action(self, action: Action) -> np.ndarray:
+        """`read_actions` for one action. Each `Discrete` choice is packed only once, since arrays may be shared."""
+        if not (self._is_discrete and type(action) in _WHOLE_NUMBERS):
+            return self.read_actions(action)
+        packed = self._packed_choices.get(action)
+        if packed is None:
+            packed = self._packed_choices[action] = self.read_actions(action)
+        return packed
 
     def action_of(self, actions: np.ndarray) -> Action:
         """A packed batch of one as the env takes it."""

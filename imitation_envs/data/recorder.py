@@ -1,7 +1,10 @@
 """Writing one wrapper's steps into a dataset. They wait in a list and move in bulk, which keeps a step cheap."""
 
+from collections.abc import Sequence
 from concurrent.futures import Future
-from operator import attrgetter
+from itertools import repeat
+from operator import is_
+from typing import Any
 
 import numpy as np
 from gymnasium import Space
@@ -12,9 +15,10 @@ from imitation_envs.spaces.nested import join, leaves, split, take
 from imitation_envs.spaces.types import Batch, Flags
 from imitation_envs.storage.table import Columns
 
-_MOST_STEPS = 1024  # that wait
+_MOST_STEPS = 512  # that wait
 _MOST_BYTES = 1 << 20
 _BOOKKEEPING_BYTES = 64  # of a step, beside its observation
+_FEW_BYTES = 512  # up to which arrays are joined many times faster as bytes
 
 
 class Recorder:
@@ -82,19 +86,20 @@ class Recorder:
         steps, dataset, num_envs = self._waiting, self.dataset, len(self.env_indices)
         if not steps:
             return
-        live = _gather(steps, "live")
+        live = _stack([step.live for step in steps])
         played = np.flatnonzero(live)
         rows = self._rows(steps)
         rows["env_index"] = np.tile(self.env_indices, len(steps))
-        rows["reward"] = _gather_numbers(steps, "reward")
+        rows["reward"] = np.ravel([step.reward for step in steps])
         if len(played) < len(live):
             rows = take(rows, played)
 
-        terminated = _gather_numbers(steps, "terminated").astype(bool)
-        truncated = _gather_numbers(steps, "truncated").astype(bool)
+        terminated = np.array([step.terminated for step in steps], bool).ravel()
+        truncated = np.array([step.truncated for step in steps], bool).ravel()
         ended = live & (terminated | truncated)
-        ends = {"terminated": terminated[ended], "truncated": truncated[ended]}
-        ends["row"] = dataset.steps.size + played.searchsorted(np.flatnonzero(ended))
+        lasts = np.flatnonzero(ended)
+        ends = {"terminated": terminated[lasts], "truncated": truncated[lasts]}
+        ends["row"] = dataset.steps.size + played.searchsorted(lasts)
         newest_rows = dataset.steps.size + played.searchsorted(np.arange(len(live) - num_envs, len(live)))
         last_rows = np.where(live[-num_envs:] & ~ended[-num_envs:], newest_rows, -1)
 
@@ -117,31 +122,36 @@ class Recorder:
 
     def _expect_late(self, steps: list[Step], stored: np.ndarray) -> None:
         """Note the row that each late answer will belong to, given which entries of the steps are about to be stored."""
-        if not any(map(attrgetter("late"), steps)):
-            return
         for number, step in enumerate(steps):
-            for env_index, answer in (step.late or {}).items():
+            if not step.late:
+                continue
+            for env_index, answer in step.late.items():
                 entry = number * len(self.env_indices) + env_index
                 self.late[self.dataset.steps.size + int(stored.searchsorted(entry))] = answer
 
     def _rows(self, steps: list[Step]) -> Columns:
         dataset, num_envs = self.dataset, len(self.env_indices)
         rows = dataset.codec.pack(_concatenate(dataset.observation_space, [step.obs for step in steps]))
-        for name in ("expert_action", "executed_action"):
-            rows[name] = _gather(steps, name).reshape(-1, *dataset.actions.shape)
-        for name in ("labelled", "expert_queried", "expert_acted"):
-            rows[name] = _gather(steps, name)
-        rows["round"] = np.repeat(_gather_numbers(steps, "round"), num_envs)
-        optional = dataset.labels.layouts | dataset.steps.layouts
-        for name in ("action_mask", "weight", "probabilities"):
-            values = list(map(attrgetter(name), steps))
-            if any(value is not None for value in values):
-                shape, dtype, default = optional[name]
+        rows["expert_action"] = _stack([step.expert_action for step in steps])
+        rows["executed_action"] = _stack([step.executed_action for step in steps])
+        rows["labelled"] = _stack([step.labelled for step in steps])
+        rows["expert_queried"] = _stack([step.expert_queried for step in steps])
+        rows["expert_acted"] = _stack([step.expert_acted for step in steps])
+        rows["round"] = np.array([step.round for step in steps], np.int32).repeat(num_envs)
+        optional = {
+            "action_mask": [step.action_mask for step in steps],
+            "weight": [step.weight for step in steps],
+            "probabilities": [step.probabilities for step in steps],
+        }
+        layouts = dataset.labels.layouts | dataset.steps.layouts
+        for name, values in optional.items():
+            if not _are_all(None, values):
+                shape, dtype, default = layouts[name]
                 absent = np.full((num_envs, *shape), default, dtype)
                 rows[name] = np.concatenate([absent if value is None else value for value in values])
         if dataset.expert_codec and steps[0].expert_obs is not None:
-            views = list(map(attrgetter("expert_obs"), steps))
-            rows |= dataset.expert_codec.pack(_concatenate(dataset.expert_codec.space, views))
+            views = _concatenate(dataset.expert_codec.space, [step.expert_obs for step in steps])
+            rows |= dataset.expert_codec.pack(views)
             rows["has_expert_view"] = np.ones(len(steps) * num_envs, bool)
         return rows
 
@@ -151,20 +161,27 @@ def _next_obs(step: Step) -> Batch:
     return step.next_obs
 
 
-def _concatenate(space: Space, batches: list[Batch]) -> Batch:
-    if len(batches) == 1:
-        return batches[0]
+def _concatenate(space: Space, batches: list[Any]) -> Batch:
     if space.shape is not None:
-        return np.concatenate(batches)
-    return join(space, map(np.concatenate, zip(*(split(space, batch) for batch in batches))))
+        return _stack(batches)
+    parts = zip(*(split(space, batch) for batch in batches))
+    return join(space, map(_stack, parts))
 
 
-def _gather(steps: list[Step], field: str) -> np.ndarray:
-    """An array field of every step as one flat array. Bytes join many times faster than small arrays do."""
-    values = list(map(attrgetter(field), steps))
-    return np.frombuffer(b"".join(map(np.ndarray.tobytes, values)), values[0].dtype)
+def _stack(arrays: Sequence[np.ndarray]) -> np.ndarray:
+    """Arrays of one shape and dtype, end to end. The result is only to be read."""
+    first = arrays[0]
+    if len(arrays) == 1:
+        return first
+    if first.nbytes > _FEW_BYTES:
+        return np.concatenate(arrays)
+    if _are_all(first, arrays):
+        joined = first.tobytes() * len(arrays)
+    else:
+        joined = b"".join([array.tobytes() for array in arrays])
+    return np.frombuffer(joined, first.dtype).reshape(len(arrays) * len(first), *first.shape[1:])
 
 
-def _gather_numbers(steps: list[Step], field: str) -> np.ndarray:
-    """The same for a field that a single env gives as a plain number."""
-    return np.array(list(map(attrgetter(field), steps))).ravel()
+def _are_all(one: object, values: Sequence[object]) -> bool:
+    """Whether every value is this very object."""
+    return all(map(is_, values, repeat(one)))

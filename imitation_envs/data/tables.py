@@ -117,14 +117,15 @@ class Tables:
 
     def append_joined(self, rows: Columns | dict[str, ArrayLike], count: int) -> None:
         """Add steps with their labels, all or none, in the form that `joined` gives. A value may stand for all rows."""
-        labelled = np.flatnonzero(np.broadcast_to(rows["labelled"], count))
+        is_labelled = np.asarray(rows["labelled"])
+        labelled = np.arange(count) if is_labelled.all() else np.flatnonzero(is_labelled)
         labels: dict[str, ArrayLike] = {"step": self.steps.size + labelled}
         for name, joined_name in _JOINED_NAMES.items():
             if joined_name in rows:
                 column = np.asarray(rows[joined_name])
                 labels[name] = column.take(labelled, 0) if column.ndim and len(labelled) < count else column
-        if "weight" not in self.labels and np.all(labels.get("weight", 1) == 1):
-            labels.pop("weight", None)
+        if "weight" in labels and "weight" not in self.labels and np.all(labels["weight"] == 1):
+            del labels["weight"]
         sizes = self.sizes()
         try:
             self.steps.append(rows, count)

@@ -1,6 +1,5 @@
 """An action space over batches: checking what an expert answers, and turning a model's outputs into valid actions."""
 
-from operator import le
 from typing import Any
 
 import numpy as np
@@ -119,10 +118,8 @@ class Actions(MaskLayout):
             return answer
         if not self.nested:
             array = answer if type(answer) is np.ndarray else read_numbers(self, answer, who)
-            if array.shape == self.shape and array.dtype.kind in self._exact_kinds:
-                entries = array.ravel().tolist()
-                if all(map(le, self._lows, entries)) and all(map(le, entries, self._highs)):
-                    return array
+            if array.shape == self.shape and array.dtype.kind in self._exact_kinds and self._is_within(array):
+                return array
         return check_values(self, read_values(self, answer, 1, who), who, clipping)[0]
 
     def check_many(self, answers: Any, count: int, who: str, clipping: Clipping | None = None) -> np.ndarray:
@@ -133,6 +130,14 @@ class Actions(MaskLayout):
         if not self.nested and values.dtype.kind in self._exact_kinds and self._surely_within(values.ravel()):
             return values.astype(self.dtype, copy=False).reshape(count, *self.shape)
         return check_values(self, values, who, clipping)
+
+    def _is_within(self, action: np.ndarray) -> bool:
+        """Whether one action lies within the bounds. NaN does not."""
+        entries = action.tolist() if action.ndim == 1 else action.ravel().tolist()
+        for index, entry in enumerate(entries):
+            if not self._lows[index] <= entry <= self._highs[index]:
+                return False
+        return True
 
     def _surely_within(self, values: np.ndarray) -> bool:
         """Whether all lie within the tightest bounds. The arg functions are the quickest, and they find NaN."""

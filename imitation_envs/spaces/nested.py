@@ -88,6 +88,7 @@ class Batcher:
         self.space = space
         self._leaves = leaves(space)
         self._shape, self._dtype = space.shape, space.dtype  # None for a nested space
+        self._is_discrete = isinstance(space, spaces.Discrete)
 
     def __getstate__(self) -> dict[str, Any]:
         return {"space": self.space}
@@ -98,8 +99,10 @@ class Batcher:
 
     def one(self, observation: Observation) -> Batch:
         """One observation as a batch of one."""
+        if type(observation) is np.ndarray and observation.shape == self._shape:  # the usual case, and the quickest
+            return observation.astype(self._dtype)[None]
         if self._shape is not None:
-            array = np.array(observation if type(observation) is np.ndarray else to_numpy(observation), self._dtype)
+            array = np.array(to_numpy(observation), self._dtype)
             if array.shape == self._shape:
                 return array[None]
         return self._convert(observation, lambda array: array[None])
@@ -121,6 +124,8 @@ class Batcher:
         """A copy of one observation as an env gives it, with a `Discrete` one as a plain int."""
         if self._shape:
             return batch[index].copy()
+        if self._is_discrete:
+            return batch.item(index)
         parts = []
         for part, leaf in zip(split(self.space, batch), self._leaves):
             parts.append(part.item(index) if isinstance(leaf, spaces.Discrete) else part[index].copy())

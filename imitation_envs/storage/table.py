@@ -11,7 +11,7 @@ from imitation_envs.spaces.types import Index
 
 type Columns = dict[str, np.ndarray]
 
-_LARGE = 1 << 25  # bytes. A smaller column is copied to four times its size; a larger one grows by an eighth, in place
+_LARGE = 1 << 25  # bytes. A smaller column is copied to eight times its size; a larger one grows by an eighth, in place
 
 
 class Layout(NamedTuple):
@@ -126,7 +126,7 @@ class _Column:
         self.recent[start : start + count] = values
 
     def _grow(self, used: int, needed: int) -> None:
-        rows = max(needed, used * 9 // 8, min(4 * used, _LARGE // max(1, self.row_bytes)))
+        rows = max(needed, used * 9 // 8, min(8 * used, _LARGE // max(1, self.row_bytes)))
         shape = (rows, *self.recent.shape[1:])
         if rows * self.row_bytes > _LARGE:
             with contextlib.suppress(ValueError):  # someone holds a view
