@@ -101,14 +101,15 @@ class Tape:
         self.cursor = self.span.stop
         return True
 
-    def play_ahead(self, seconds: float) -> None:
-        """Play on in the cursor's episode for this long, as far as leaves half of the memory for going back."""
+    def play_ahead(self, seconds: float) -> bool:
+        """Play on in the cursor's episode for this long. False if the frames ahead fill half of the memory."""
         deadline = time.monotonic() + seconds
         while self.is_unfinished and time.monotonic() < deadline:
             ahead = len(self.moments) - 1 - self.cursor
             if ahead * self._bytes / len(self.moments) > self._most_bytes / 2:
-                return
+                return False
             self._play_step()
+        return True
 
     def next_disagreement(self) -> int | None:
         """The place after the cursor, in what is here of its episode, where a disagreement next begins."""

@@ -14,6 +14,8 @@ _HELP = (
     "Space: pause      Left, Right: step      R: rewind      N: next episode",
     "D: next place where they disagree (red)      Click: go there      Esc: close",
 )
+_NONE_LEFT = "No new disagreement: D searches on"
+_MOST_SEARCHED = 50  # episodes, for one press of D
 _STEP_KEYS = ("left", "right")
 _BOUND = ("space", "r", "n", "d", *_STEP_KEYS)
 _REPEAT_AFTER = 0.35  # seconds for which a step key is held before it repeats
@@ -34,6 +36,7 @@ class Viewer:
         self.notice = ""
         self.episodes_seen: set[int] = set()  # to their end
         self._episodes = episodes
+        self._episodes_to_search = 0  # after this one
         self._is_left_alone = True
         self._ticks_a_step = math.ceil(_LEAST_FPS / fps)
         self._tick_rate = fps * self._ticks_a_step
@@ -91,6 +94,7 @@ class Viewer:
     def _press(self, key: str) -> None:
         self._is_left_alone = False
         self.is_seeking = False
+        self._episodes_to_search = _MOST_SEARCHED if self.notice == _NONE_LEFT else 0
         self.notice = ""
         match key:
             case "space":
@@ -126,14 +130,15 @@ class Viewer:
         if place is not None:
             tape.cursor = place
             self.is_seeking = False
-        elif not any(moment.label is not None for moment in tape.moments):
-            self.notice = "No expert's actions to compare with"
-            self.is_seeking = False
         elif tape.is_unfinished:
-            tape.cursor = tape.span[-1]
-            tape.play_ahead(0.1)
+            if not tape.play_ahead(0.1):  # the frames ahead fill their share of the memory
+                tape.cursor = tape.span[-1]
+        elif self._episodes_to_search and tape.next_episode():
+            self._episodes_to_search -= 1
+            self.is_seeking = not tape.gaps()[0] > DISAGREEMENT
         else:
-            self.notice = "No more disagreement in this episode"
+            has_labels = any(moment.label is not None for moment in tape.moments)
+            self.notice = _NONE_LEFT if has_labels else "No expert's actions to compare with"
             self.is_seeking = False
 
     def _draw(self) -> pygame.Surface:

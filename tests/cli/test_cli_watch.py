@@ -89,19 +89,19 @@ def test_the_keys_pause_step_rewind_and_go_to_the_next_episode(watch):
     assert "returns" not in watch.result  # no episode was seen to its end
 
 
-def test_d_jumps_to_each_place_that_the_timeline_marks(watch):
-    shown = watch(WATCH, ["d", "", "", "d", "", "", "d", "", "", "Escape"])
-    assert [place for place in places(shown) if place[1] in (10, 11, 12, 30)] == [(0, 10), (0, 30)]
-    assert shown[3] == (0, 10) and shown[-1] == (0, 30)
-    red_columns = np.flatnonzero((watch.screen == hud.RED).all(axis=2).any(axis=0))
-    assert set(((red_columns - 12 + 0.5) * 41 / 616).round(1).astype(int)) >= {10, 11, 12, 30}
-    assert len(red_columns) == pytest.approx(4 * 616 / 41, abs=4)
+def test_d_jumps_to_each_place_that_the_timeline_marks_and_then_searches_on(watch):
+    shown = watch(WATCH, [*["d", "", "", ""] * 3, "d", *[""] * 8, "Escape"])
+    assert places(shown) == [(0, 0), (0, 10), (0, 30), (1, 0), (1, 10)]
+    assert shown[12] == (0, 30)  # the third press only says that this episode has no more
 
 
-def test_a_click_goes_to_its_step_and_a_held_key_goes_on(watch, monkeypatch):
+def test_the_timeline_is_red_where_they_disagree_and_a_click_goes_there(watch, monkeypatch):
     monkeypatch.setattr("imitation_envs.cli.viewer._REPEAT_AFTER", 0)
-    shown = watch(WATCH, [*"dddddddd", "", "", "@320,470", "@ +Left", "", "", "-Left close"])
-    assert shown[11] == (0, 20) and shown[12][1] > shown[13][1] > shown[14][1] >= 15
+    shown = watch(WATCH, [*["d", "", "", ""] * 3, "@320,470", "@ +Left", "", "", "-Left close"])
+    assert shown[13] == (0, 20) and shown[14][1] > shown[15][1] > shown[16][1] >= 15  # a held key goes on
+    middles = 12 + (np.arange(41) + 0.25) * 616 / 41
+    is_red = (watch.screen[470, middles.astype(int)] == hud.RED).all(axis=1)
+    assert np.flatnonzero(is_red).tolist() == [10, 11, 12, 30]
 
 
 def test_left_alone_it_plays_the_episodes_and_scores_them(watch):
