@@ -98,7 +98,9 @@ class StackedExamples(Examples):
 
     def step_observations(self, rows: Index) -> Batch:
         """The stacked observations at any steps."""
-        return self._read(self._plain.step_windows(rows, self._stacker.steps))
+        if isinstance(rows, slice):
+            rows = np.arange(*rows.indices(self._dataset.steps.size))
+        return self._read(self._plain.step_windows(np.asarray(rows), self._stacker.steps))
 
     def _read(self, window_rows: np.ndarray) -> Batch:
         oldest_known = (window_rows >= 0).argmax(1, keepdims=True)

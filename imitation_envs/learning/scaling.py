@@ -15,6 +15,7 @@ type Linear = tuple[np.ndarray, np.ndarray]  # weights and bias
 BLOCK = 1 << 21  # numbers that are read from a dataset at a time
 _NEGLIGIBLE = 1e-5  # a deviation below this is taken for rounding noise, unless every column is that small
 _FURTHEST = 8  # spreads from the centre, at which the rarest value of a column may lie
+_GLITCH = 20  # times the range of nearly all of a column, by which a glitch lies outside that range
 _MOST_WHITENED = 512  # columns. More are only standardised, since whitening costs the cube of their number
 _OUTGROWN = 30  # times its former spread, from which an input makes the former weights useless
 _MOST_WATCHED = 1024  # entries of a Box. A larger one is likely an image, in which some pixel always starts to move
@@ -41,7 +42,7 @@ def has_outgrown(examples: Examples) -> bool:
         return False
     for leaf, part in zip(leaves(space), split(space, examples.observations(positions))):
         if leaf.dtype.kind == "f" and spaces.flatdim(leaf) <= _MOST_WATCHED:
-            values = part.reshape(len(part), -1)
+            values = _without_glitches(part.reshape(len(part), -1))
             _, former_spread, _ = _measure(values[is_old])
             _, spread, varies = _measure(values)
             if (varies & (spread > _OUTGROWN * former_spread)).any():
@@ -60,10 +61,12 @@ class InputScaling:
         width = sample.shape[1]
         scaled = np.arange(width) if continuous is None else np.flatnonzero(continuous)
         self.centre, self.spread = np.zeros(width), np.ones(width)
-        self.centre[scaled], self.spread[scaled], varies = _measure(sample[:, scaled])
-        self.columns = scaled[varies] if varies.sum() <= _MOST_WHITENED else scaled[:0]
+        values = _without_glitches(sample[:, scaled])
+        self.centre[scaled], self.spread[scaled], varies = _measure(values)
+        whitened = varies & (varies.sum() <= _MOST_WHITENED)
+        self.columns = scaled[whitened]
 
-        standard = (sample[:, self.columns] - self.centre[self.columns]) / self.spread[self.columns]
+        standard = (values[:, whitened] - self.centre[self.columns]) / self.spread[self.columns]
         self.whitening = _whitening(standard)
         self._scaled = scaled
 
@@ -97,7 +100,7 @@ class LabelScaling:
     """Standardises Box actions, as `(labels - centre) / spread`, by a matrix of labels and never by the bounds."""
 
     def __init__(self, sample: np.ndarray) -> None:
-        self.centre, self.spread, varies = _measure(sample)
+        self.centre, self.spread, varies = _measure(_without_glitches(sample))
         if varies.any():  # an entry that has not moved yet is likely to be in the others' units
             self.spread[~varies] = self.spread[varies].min()
 
@@ -144,6 +147,18 @@ def _differences(correlations: np.ndarray) -> np.ndarray:
             matrix[closest, column] = -correlation
             matrix[:, column] /= np.sqrt(1 - correlation**2 + _LEAST_DIFFERENCE)
     return matrix
+
+
+def _without_glitches(sample: np.ndarray) -> np.ndarray:
+    """The sample with the median in place of each lone value that lies far beyond all the rest, such as a 9999."""
+    rows = len(sample)
+    if rows < 20:
+        return sample
+    ordered = np.sort(sample, axis=0)
+    lone = 1 + rows // 200
+    low, high = ordered[lone].astype(float), ordered[-1 - lone].astype(float)
+    reach = np.where(high > low, _GLITCH * (high - low), np.inf)
+    return np.where((sample < low - reach) | (sample > high + reach), ordered[rows // 2], sample)
 
 
 def _measure(sample: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

@@ -1,5 +1,7 @@
 """Laying the last few observations side by side, as one observation for a learner."""
 
+from collections.abc import Iterator
+
 import numpy as np
 from gymnasium import Space, spaces
 
@@ -22,7 +24,7 @@ class Stacker:
         frames = leaves(frame_space)
         self.with_changes = [changes and leaf.dtype.kind == "f" for leaf in frames]
         stacked = [self._stacked_leaf(*each) for each in zip(frames, axes, self.with_changes, strict=True)]
-        self.space = _nest(frame_space, join(frame_space, stacked))
+        self.space = _nest(frame_space, iter(stacked))
 
     def __call__(self, windows: list[np.ndarray]) -> Batch:
         parts = []
@@ -43,7 +45,7 @@ class Stacker:
             return spaces.MultiDiscrete(stacked(leaf.n), leaf.dtype, start=stacked(leaf.start))
         if isinstance(leaf, spaces.MultiDiscrete):
             return spaces.MultiDiscrete(stacked(leaf.nvec), leaf.dtype, start=stacked(leaf.start))
-        shape = stacked(np.zeros(leaf.shape)).shape
+        shape = stacked(np.zeros(leaf.shape or ())).shape
         return spaces.MultiBinary(shape[0] if len(shape) == 1 else shape)
 
 
@@ -64,10 +66,11 @@ def choose_axes(frame_space: Space, steps: int, model_space: Space | None = None
 
 
 def _usual_axis(leaf: Space) -> int | None:
-    if len(leaf.shape) == 3 and is_image(leaf):
-        channels_first = leaf.shape[0] < min(leaf.shape[1:])
+    shape = leaf.shape or ()
+    if len(shape) == 3 and is_image(leaf):
+        channels_first = shape[0] < min(shape[1:])
         return 0 if channels_first else 2
-    return 0 if len(leaf.shape) == 1 else None
+    return 0 if len(shape) == 1 else None
 
 
 def _joined_shape(steps: int, shape: tuple[int, ...], axis: int | None) -> tuple[int, ...]:
@@ -83,10 +86,10 @@ def _joined(window: np.ndarray, axis: int | None) -> np.ndarray:
     return window.reshape(rows, *_joined_shape(steps, tuple(shape), axis))  # its numbers are in order already
 
 
-def _nest(like: Space, nested: Space | dict | tuple) -> Space:
-    """Spaces in dicts and tuples as one space, with its keys in the same order."""
+def _nest(like: Space, new_leaves: Iterator[Space]) -> Space:
+    """A space that is nested like this one, with its keys in the same order."""
     if isinstance(like, spaces.Dict):
-        return spaces.Dict([(key, _nest(child, nested[key])) for key, child in like.items()])
+        return spaces.Dict([(key, _nest(child, new_leaves)) for key, child in like.items()])
     if isinstance(like, spaces.Tuple):
-        return spaces.Tuple(map(_nest, like, nested))
-    return nested
+        return spaces.Tuple([_nest(child, new_leaves) for child in like])
+    return next(new_leaves)

@@ -83,6 +83,15 @@ def test_units_come_from_the_data_and_not_from_the_bounds():
     assert np.sqrt(loss) < 3e-5  # the labels reach 1e-3
 
 
+@pytest.mark.parametrize("glitch", [9999, -1e30])
+def test_one_wild_reading_does_not_hide_an_input(glitch):
+    observations = draws(VECTOR, 300)
+    observations[7, 0] = glitch
+    space, actions = spaces.Box(-np.inf, np.inf, (3,)), spaces.Box(-1, 1, (1,))
+    _, loss = held_out_loss(space, actions, observations, lambda x: x[:, :1].clip(-1, 1))
+    assert loss < 1e-3
+
+
 def test_it_learns_from_thousands_of_sparse_bits():
     bits = np.zeros((400, 27_000), np.int8)
     rng = np.random.default_rng(0)

@@ -23,7 +23,9 @@ class Targets(NamedTuple):
 
     def take(self, rows: np.ndarray) -> Targets:
         """The targets of some rows."""
-        return Targets(*[None if array is None else array.take(rows, 0) for array in self])
+        wanted, lowest, highest = self.wanted.take(rows, 0), self.lowest.take(rows, 0), self.highest.take(rows, 0)
+        mask_bias = None if self.mask_bias is None else self.mask_bias.take(rows, 0)
+        return Targets(wanted, lowest, highest, mask_bias, self.weights.take(rows, 0))
 
 
 class Loss:
@@ -67,7 +69,7 @@ class Loss:
         return Targets(wanted, lowest, highest, mask_bias, weights.astype(np.float32)[:, None])
 
     def slopes(self, scores: np.ndarray, targets: Targets) -> tuple[np.ndarray, float]:
-        """The loss's slope at each score, which is overwritten, and the sum of the weighted sizes of the errors."""
+        """The loss's slope at each score, and a measure of the batch's errors. It overwrites `scores`."""
         if targets.mask_bias is not None:
             scores += targets.mask_bias
         for columns in self._buttons:

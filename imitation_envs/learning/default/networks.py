@@ -23,6 +23,7 @@ type Fitted = NetworkPolicy | ImagePolicy
 
 _FEW_INPUTS = 24  # on fewer, tanh units would start out nearly linear, and take long to learn a sharp edge
 _SPARSE = 0.05  # the share of a wide input that is in use, below which the rest is skipped
+_FURTHEST = 100  # standard units, for an input in training
 _WIDTH = 64  # of a hidden layer. A dense network with more inputs than this gets twice as many units
 _FILTERS = 16  # numbers that each patch of an image is turned into
 
@@ -77,7 +78,7 @@ class DenseNetwork(Network):
         self._features, self._loss = Features(space), loss
         self._scaling = InputScaling(sample, box_columns(space))
         if start is None:
-            first_weights = _draw_weights(self._scaling(sample), self._width(sample.shape[1]), rng)
+            first_weights = _draw_weights(_standard(sample, self._scaling), self._width(sample.shape[1]), rng)
             layers = _draw_layers(first_weights, "tanh", loss, rng)
         else:
             first, hidden, last = start.layers
@@ -93,7 +94,7 @@ class DenseNetwork(Network):
         self._layers = self._dense.layers
 
     def inputs(self, observations: Batch) -> Matrix:
-        return self._scaling(self._features(observations))
+        return _standard(self._features(observations), self._scaling)
 
     def forward(self, inputs: Matrix) -> np.ndarray:
         return self._dense.forward(inputs)
@@ -162,7 +163,7 @@ class ImageNetwork(Network):
             standard = [scaling(image) for scaling, image in zip(self._patch_scalings, patches)]
             filters = [(_draw_weights(one, _FILTERS, rng), np.zeros(_FILTERS), "relu") for one in standard]
             from_images = _draw_weights(np.ones((1, self._seen_ends[-1])), _WIDTH, rng)
-            from_others = _draw_weights(self._scaling(others), _WIDTH, rng)
+            from_others = _draw_weights(_standard(others, self._scaling), _WIDTH, rng)
             layers = _draw_layers(np.vstack([from_images, from_others]), "relu", loss, rng)
         self._filters = [DenseLayers([layer]) for layer in filters]
         self._dense = DenseLayers(layers)
@@ -172,7 +173,7 @@ class ImageNetwork(Network):
         images = []
         for image, background, scaling in zip(patches, self._backgrounds, self._patch_scalings):
             images.append(scaling(foreground(image, background)).reshape(len(others), -1))
-        return np.hstack([*images, self._scaling(others)])
+        return np.hstack([*images, _standard(others, self._scaling)])
 
     def forward(self, inputs: Matrix) -> np.ndarray:
         *images, others = np.split(inputs, self._input_ends, axis=1)
@@ -200,6 +201,11 @@ class ImageNetwork(Network):
 def box_columns(space: Space) -> np.ndarray:
     """A flag for each feature that comes from a Box. An image too small for patches is scaled like any other."""
     return np.concatenate([np.full(spaces.flatdim(leaf), isinstance(leaf, spaces.Box)) for leaf in leaves(space)])
+
+
+def _standard(features: np.ndarray, scaling: InputScaling) -> np.ndarray:
+    """The features in standard units, within limits, so that one glitch does not swamp a batch's gradient."""
+    return scaling(features).clip(-_FURTHEST, _FURTHEST)
 
 
 def _draw_weights(sample: np.ndarray, width: int, rng: np.random.Generator) -> np.ndarray:
