@@ -1,7 +1,7 @@
 """The calls that made the samples in samples/runs-v1, so that tests can make the very same calls today.
 
 It uses only what release 0.1.0 documents, and stays valid Python 3.11. Stored files name its functions and classes,
-so they keep their names.
+so they keep their names, and the experts keep their code.
 """
 
 import dataclasses
@@ -26,15 +26,15 @@ SMALL = {"rounds": 2, "steps_per_round": 20, "seed": 0}
 
 
 class Meter:
-    """Counts the calls of this file's experts. `on_call`, if set, is told each call's number."""
+    """Counts the calls of this file's experts. `alarms` has functions to run once, by the number of a call."""
 
-    calls = 0
-    on_call = None
+    def __init__(self):
+        self.calls, self.alarms = 0, {}
 
     def tick(self):
         self.calls += 1
-        if self.on_call:
-            self.on_call(self.calls)
+        if self.calls in self.alarms:
+            self.alarms.pop(self.calls)()
 
 
 meter = Meter()

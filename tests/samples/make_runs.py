@@ -44,15 +44,14 @@ def make_checkpoint(sample, target):
     """Make the call, and keep its folder as the end, the error or the kill left it."""
     folder = Path(tempfile.mkdtemp())
 
-    def on_call(number):
-        if sample.killed_at and number == sample.killed_at - 3:
-            time.sleep(SLOW_CALL_SECONDS)
-        if number == sample.killed_at:
+    def stop():
+        if sample.killed_at:
             shutil.copytree(folder, target)
-        if number in (sample.killed_at, sample.fails_at):
-            raise Stopped
+        raise Stopped
 
-    meter.calls, meter.on_call = 0, on_call
+    meter.calls, meter.alarms = 0, {sample.fails_at or sample.killed_at: stop}
+    if sample.killed_at:
+        meter.alarms[sample.killed_at - 3] = lambda: time.sleep(SLOW_CALL_SECONDS)
     run = None
     with contextlib.suppress(Stopped):
         env, run = sample.call(folder)

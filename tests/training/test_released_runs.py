@@ -1,4 +1,4 @@
-"""Whatever release 0.1.0 stored opens whole and goes on, and the stored files stay as they were."""
+"""Whatever an earlier release stored opens whole and goes on, and the stored files stay as they were."""
 
 import dataclasses
 import json
@@ -22,7 +22,7 @@ from released_runs import FOLDER, KART, SAMPLES, cartpole, kart, meter, steer
 EXPECTED = json.loads((FOLDER / "expected.json").read_text())
 COLUMNS = ("observations", "expert_actions", "executed_actions", "expert_acted", "rounds")
 # The calls are those of the release, when LogisticRegression still took C.
-pytestmark = pytest.mark.filterwarnings("ignore::FutureWarning")
+pytestmark = pytest.mark.filterwarnings("ignore::FutureWarning", "ignore:no episode ended")
 
 
 @pytest.fixture
@@ -141,3 +141,13 @@ def test_an_export_to_minari(tmp_path, monkeypatch):
     dataset = Dataset.from_minari("recordings-v0")
     assert_begins_as_stored(dataset, "recordings")
     assert [len(episode) for episode in dataset.episodes] == EXPECTED["recordings"]["episode_lengths"]
+
+
+@pytest.mark.parametrize("name", sorted(path.name for path in FOLDER.with_name("runs-v2").glob("*/")))
+def test_a_run_in_format_2_goes_on_and_its_expert_is_known_on_any_python(name, tmp_path):
+    stored = json.loads((FOLDER.with_name("runs-v2") / "expected.json").read_text())[name]["expert_actions"]
+    folder, calls = shutil.copytree(FOLDER.with_name("runs-v2") / name, tmp_path / name), meter.calls
+    env, run = SAMPLES[name].call(folder, rounds=3)
+    assert_allclose(env.dataset.expert_actions[: len(stored)], stored)
+    new_calls = 0 if name == "table" else len(env.dataset) - len(stored)
+    assert (len(run.history), meter.calls - calls) == (3, new_calls)
