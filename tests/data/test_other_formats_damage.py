@@ -158,3 +158,13 @@ def test_an_absurd_size_is_refused_before_the_memory_is_taken(write, tmp_path):
     assert "MemoryError" not in error and "fits in memory" not in error
     assert error.splitlines()[-1].startswith(f"ValueError: cannot load {tmp_path / 'absurd'}")
     assert "claims" in error.splitlines()[-1] or "GB of memory" in error.splitlines()[-1]
+
+
+def test_a_refused_file_is_closed_and_can_be_mended(tmp_path):
+    (broken,) = play([2])
+    broken.rewards = broken.rewards[:1]
+    foreign.write_robomimic(tmp_path / "file", [broken])
+    with pytest.raises(ValueError, match="in episode 0, there are 1 rewards but 2 actions") as kept:
+        Dataset.load(tmp_path / "file")
+    foreign.write_robomimic(tmp_path / "file", play([2]))
+    assert len(Dataset.load(tmp_path / "file")) == 2 and kept.value

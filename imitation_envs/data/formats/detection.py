@@ -1,14 +1,16 @@
 """Telling by its content which tool wrote a file or a folder, and reading it."""
 
+import contextlib
 import inspect
 import pickle
 import zipfile
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 from imitation_envs.data.formats.choosing import Choices
 from imitation_envs.data.formats.csv import read_csv
-from imitation_envs.data.formats.episodes import Recording, dataset_of
+from imitation_envs.data.formats.episodes import dataset_of
 from imitation_envs.data.formats.hdf5 import read_hdf5
 from imitation_envs.data.formats.imitation import arrow_folders, read_imitation_folder
 from imitation_envs.data.formats.lerobot import INFO, read_lerobot
@@ -16,8 +18,10 @@ from imitation_envs.data.formats.npz import read_npz
 from imitation_envs.data.tables import Tables
 from imitation_envs.storage.archive import reading
 
-type Reader = Callable[..., Iterator[Recording]]
+type Reader = Callable[..., Any]
+"""A generator of recordings, given a path and its format's keywords."""
 
+_LONGEST_CAUSE = 600  # characters. A library may quote a great deal of a damaged file
 _ZIP, _HDF5 = b"PK", b"\x89HDF"
 # How files begin that cannot be read, and what to say of each.
 _REFUSED = {
@@ -61,9 +65,10 @@ def load_with[Loaded: Tables](reader: Reader, path: Path, kind: type[Loaded], ke
         if name not in known:
             raise TypeError(f"{path} takes no keyword {name}; its format takes {', '.join(known) or 'none'}")
     try:
-        with reading(path, "dataset"):
-            return dataset_of(reader(path, **keywords), kind)
+        with reading(path, "dataset"), contextlib.closing(reader(path, **keywords)) as recordings:
+            return dataset_of(recordings, kind)
     except MemoryError:
         raise ValueError(f"cannot load {path} as a dataset: it claims more than fits in memory") from None
     except ValueError as error:
-        raise ValueError(" ".join(str(error).split("\n"))) from error.__cause__
+        line = str(error).replace("\n", " ")[: len(str(path)) + _LONGEST_CAUSE]
+        raise ValueError(line) from error.__cause__

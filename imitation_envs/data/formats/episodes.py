@@ -76,8 +76,8 @@ def append_recording(dataset: Tables, recording: Recording) -> None:
     if recording.is_episode:
         dataset.env_count = 1
         last = take(observations, slice(-1, None)) if recording.last_observation is None else recording.last_observation
-        end = {"row": dataset.steps.size - 1, "terminated": recording.terminated, "truncated": recording.truncated}
-        dataset.ends.append({**dataset.codec.pack(last), **end}, 1)
+        end: dict[str, ArrayLike] = {"terminated": recording.terminated, "truncated": recording.truncated}
+        dataset.ends.append({**dataset.codec.pack(last), **end, "row": dataset.steps.size - 1}, 1)
 
 
 def _check_alike(name: str, space: Space, batch: Batch) -> None:
