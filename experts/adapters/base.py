@@ -158,9 +158,8 @@ class FunctionAdapter(ExpertAdapter):
         observations = self.observations if adapter.has_views else adapter.obs
         for env_index, asked in enumerate(query_mask.tolist()):
             if asked:
-                observation = self.batcher.row(observations, env_index)
-                answer = self.expert(adapter.to_env(observation) if adapter.uses_tensors else observation)
-                self._keep_one(env_index, answer, labels, answered)
+                observation = adapter.to_env(self.batcher.row(observations, env_index))
+                self._keep_one(env_index, self.expert(observation), labels, answered)
 
 
 class TableAdapter(ExpertAdapter):
