@@ -13,9 +13,25 @@ from typing import Any
 ROOT = Path(__file__).parents[1]
 # Each peer's packages, and the Python that it needs if it does not run on ours.
 PEERS = {
-    "imitation": (["imitation==1.0.1", "mujoco<3.2"], "3.11"),
+    "imitation": (["imitation==1.0.1", "mujoco<3.2", "imageio"], "3.11"),
     "envpool": (["envpool==1.2.5", "PyQt5-Qt5"], None),  # its Coinrun draws with Qt
 }
+
+
+class Stopwatch:
+    """Counts CPU seconds from now until a policy is good, or a limit is met. Scoring is not counted."""
+
+    def __init__(self, is_good: Callable[[Any], bool], most_seconds: float, most_labels: float) -> None:
+        self._is_good, self._most_seconds, self._most_labels = is_good, most_seconds, most_labels
+        self.result = {"seconds": 0.0, "labels": 0, "reached": False}
+        self._since = time.process_time()
+
+    def goes_on(self, policy: object, labels: int) -> bool:
+        """Score the policy that these labels have given, and say whether another round is wanted."""
+        seconds = self.result["seconds"] + time.process_time() - self._since
+        self.result = {"seconds": seconds, "labels": labels, "reached": bool(self._is_good(policy))}
+        self._since = time.process_time()
+        return not self.result["reached"] and labels < self._most_labels and seconds < self._most_seconds
 
 
 def rate(work: Callable[[], int], seconds: float = 0.1) -> float:
@@ -59,7 +75,7 @@ def install(name: str) -> Path:
             sys.exit(f"{name} needs Python {version}: install it, or name other tables, as in make bench TABLES=envs")
         python = found.stdout.strip()
     # With our own pip, since Debian's Python comes without one.
-    subprocess.run([python, "-m", "venv", "--clear", "--without-pip", folder], check=True)
+    subprocess.run([python, "-m", "venv", "--without-pip", folder], check=True)
     pip = [sys.executable, "-m", "pip", "--python", folder / "bin" / "python"]
     subprocess.run([*pip, "install", "--quiet", *packages], check=True)
     installed.write_text(json.dumps(packages))
