@@ -33,7 +33,7 @@ def aggrevate(
         candidates: a list of the actions to try beside the expert's, or for a Box the number of grid points along
             each side. By default, every discrete action or 5 points.
         rollout_horizon: the steps in a roll-out. It must be long enough for a mistake to show in the reward. By
-            default 50; but choices that already earn differently after 15 steps are judged by those.
+            default 50; but choices that already earn differently after 10 steps are judged by those.
         discount: the worth of a reward for each step that it lies ahead. Below 1, putting off a loss counts as a
             gain, which shows the way even where no single action can save a flawed expert.
     """

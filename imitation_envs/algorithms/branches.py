@@ -23,7 +23,6 @@ class Branch:
         self.expert_adapter, self.adapter = expert_adapter, expert_adapter.adapter
         expert_adapter.clipping, expert_adapter.wants_probabilities = _Unrecorded(expert_adapter.who), False
         self.trials = trials  # of each sub-env; -1 where it has none, or its episode has ended
-        self.trial_count = np.count_nonzero(trials >= 0)  # that it began with
 
     def inputs(self, rng: np.random.Generator) -> Inputs:
         """What a policy is given at this step."""

@@ -28,7 +28,7 @@ type Candidates = Sequence[Action] | np.ndarray | int | None
 _HORIZON = 50  # steps of a roll-out, unless the user says
 # Choices that differ by then are judged by these steps. What happens much later is mostly luck, which no learner can
 # predict, and it would drown the difference.
-_EARLY_HORIZON = 15
+_EARLY_HORIZON = 10
 DISCOUNT = 0.97
 _GRID = 5  # points along each side of a Box, unless the user says
 _MOST_CANDIDATES = 256
@@ -94,14 +94,16 @@ class Rollouts(StepHook):
             masks = step.action_mask[asked].repeat(tried.shape[1], 0)
             forbidden = ~actions.allowed(tried.reshape(-1, *actions.shape), masks).reshape(tried.shape[:2])
             tried[forbidden] = advised[forbidden.nonzero()[0], 0]
-        best, stakes = _choose(self._returns(step, labeller, asked, tried), tried, advised, actions)
+        best, stakes = _choose(*self._returns(step, labeller, asked, tried), tried, advised, actions)
         step.expert_action, step.probabilities = step.expert_action.copy(), None
         step.expert_action[asked] = best
         step.weight = np.ones(len(step.live), np.float32) if step.weight is None else step.weight.copy()
         step.weight[asked] *= 1 + _STAKES * stakes  # so the expert is still imitated where nothing is at stake
 
-    def _returns(self, step: Step, labeller: Labelling, asked: np.ndarray, tried: np.ndarray) -> np.ndarray:
-        """The discounted return of each tried action in each asked sub-env."""
+    def _returns(
+        self, step: Step, labeller: Labelling, asked: np.ndarray, tried: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The discounted return of each tried action in each asked sub-env: up to the early horizon, and in all."""
         if self._snapshots is None or self._snapshots.expert_adapter is not labeller.expert_adapter:
             self._snapshots = snapshots_for(labeller.expert_adapter)
         states, count = tried.shape[:2]
@@ -117,11 +119,8 @@ class Rollouts(StepHook):
                         early_returns[trials] = returns[trials]
                     if depth + 1 == self._horizon or branch.trials.max(initial=-1) < 0:
                         break
-                    has_all_trials = branch.trial_count == len(returns)
-                    if depth + 1 == self._early_horizon and has_all_trials and _differ(early_returns, count).all():
-                        break
                 step.rollout_queries += driver.queries
-        return np.where(_differ(early_returns, count).repeat(count), early_returns, returns).reshape(states, count)
+        return early_returns.reshape(states, count), returns.reshape(states, count)
 
 
 class _Driver:
@@ -163,21 +162,24 @@ class _Driver:
         actions[acts] = np.asarray(policy.actions.pack(chosen))[acts[sees]]
 
 
-def _differ(returns: np.ndarray, count: int) -> np.ndarray:
-    """For each state, whether its `count` trials have earned differently."""
-    return np.ptp(returns.reshape(-1, count), axis=1) > 0
-
-
 def _choose(
-    returns: np.ndarray, tried: np.ndarray, advised: np.ndarray, actions: Actions
+    early: np.ndarray, whole: np.ndarray, tried: np.ndarray, advised: np.ndarray, actions: Actions
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Each state's best action, ties going to the one closest to the expert's; and the share that others lose."""
-    sizes = abs(returns).max(1, keepdims=True)
-    regrets = (returns.max(1, keepdims=True) - returns) / np.where(sizes, sizes, 1)
-    tied = regrets <= (_TIE_IN_A_BOX if actions.in_box.any() else _TIE)
-    values = actions.to_values(tried.reshape(-1, *actions.shape)).reshape(*returns.shape, -1)
+    """Each state's best action, ties going to the one closest to the expert's; and the share that others lose.
+
+    Early returns decide where they differ, but never for an action that does worse than the expert's in the end.
+    """
+    values = actions.to_values(tried.reshape(-1, *actions.shape)).reshape(*whole.shape, -1)
     apart = abs(values.astype(float) - actions.to_values(advised[:, 0])[:, None])
     distances = np.where(actions.in_box, apart, apart > 0).sum(2)
+    experts_return = np.take_along_axis(whole, distances.argmin(1, keepdims=True), 1)
+
+    returns = np.where(np.ptp(early, axis=1, keepdims=True) > 0, early, whole)
+    sizes = abs(returns).max(1, keepdims=True)
+    regrets = (returns.max(1, keepdims=True) - returns) / np.where(sizes, sizes, 1)
+    tie = _TIE_IN_A_BOX if actions.in_box.any() else _TIE
+    eligible = np.where(whole >= experts_return, regrets, np.inf)
+    tied = eligible <= eligible.min(1, keepdims=True) + tie
     best = np.where(tied, distances, np.inf).argmin(1)
     return tried[np.arange(len(tried)), best], regrets.mean(1)
 

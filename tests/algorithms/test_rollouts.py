@@ -269,9 +269,11 @@ class Lottery(Clock):
         return obs, self.first * {1: self.early, 30: -9}.get(self.time, 0), *rest
 
 
-@pytest.mark.parametrize("early, horizon, label", [(1, None, 1), (0, None, 0), (1, 50, 0)])
-def test_by_default_late_rewards_count_only_where_early_ones_do_not_tell(early, horizon, label):
-    env = DAggerWrapper(Lottery(early), lambda obs: 1)
+@pytest.mark.parametrize(
+    "early, advice, horizon, label", [(1, 1, None, 1), (1, 0, None, 0), (0, 1, None, 0), (1, 1, 50, 0)]
+)
+def test_by_default_early_rewards_decide_but_never_for_a_loss_in_the_end(early, advice, horizon, label):
+    env = DAggerWrapper(Lottery(early), lambda obs: advice)
     aggrevate(env, Ridge(), rollout_horizon=horizon, rounds=1, steps_per_round=1, eval_episodes=0)
     assert env.dataset.expert_actions.tolist() == [label]
 
