@@ -27,7 +27,6 @@ if TYPE_CHECKING:
     from minari import MinariDataset
 
     from imitation_envs.adapters.base import EnvAdapter
-    from imitation_envs.experts.base import AnyExpert
 
 
 @dataclass
@@ -157,7 +156,7 @@ class Dataset(Tables):
         copy_steps(self, filtered, np.flatnonzero(chosen))
         return filtered
 
-    def relabel(self, expert: AnyExpert) -> Self:
+    def relabel(self, expert: Any) -> Self:
         """A new dataset in which this expert has labelled every step. The actions that were played stay as they were.
 
         The expert must answer from the observation alone, so it is a function, a table or a model. It sees the
