@@ -29,11 +29,13 @@ _DIVERGED = (
     "the fit diverged to NaN or infinity, so the model keeps the weights that it had before: look for huge "
     "observations, a learning rate that is too high, or a loss that can be infinite"
 )
-_DISC = 0
-_RATE = 1
 _SMALL_NETWORK = 1_000_000  # weights. Below this, one thread is the fastest
 
-_DECAY = 0.002
+_DECAY = 0.002  # the share of each weight that a step at the full rate takes away
+_FEW_LABELS = 500  # the more there are beyond these, the less the weights decay
+_MOST_RATE = 0.02
+_MOST_BOX_RATE = 0.01  # more can drive a squashed output so far that no gradient is left
+_CNN_RATE = 0.001
 _MOST_EPOCHS = 200
 _MOST_EPOCHS_CNN = 12
 _MOST_EPOCHS_RNN = 100
@@ -155,23 +157,20 @@ class GradientLearner(Learner):
         return 256 if scorer.recurrent else 128
 
     def _default_decay(self, scorer: Scorer, labels: int) -> float:
-        if self._convolves():
+        """Decay helps a smooth map to generalise from few labels, but it blurs the edges between choices."""
+        if self._convolves() or not scorer.actions.in_box.all():
             return 0
-        return (
-            _DECAY
-            * min(1, 500 / labels) ** 0.5
-            * (1 if scorer.actions.continuous else _DISC)
-            / self._default_rate(scorer)
-        )
+        decay_a_step = _DECAY * math.sqrt(min(1, _FEW_LABELS / labels))
+        return decay_a_step / self._default_rate(scorer)
 
     def _default_rate(self, scorer: Scorer) -> float:
         if self._convolves():
-            return 1e-3
+            return _CNN_RATE
         if scorer.recurrent:
             return _RNN_RATE
         matrices = [parameter for parameter in self._trainable if parameter.ndim == 2]
-        width = max((len(matrix) for matrix in matrices[:-1]), default=64)
-        return min(0.02, _RATE / width)
+        width = max((len(matrix) for matrix in matrices[:-1]), default=1)
+        return min(1 / width, _MOST_BOX_RATE if scorer.actions.in_box.any() else _MOST_RATE)
 
     def _schedule(self, scorer: Scorer, new_labels: int, batch_size: int) -> FitSchedule | _NamedLength:
         if self.epochs is None and self.min_steps is None:
