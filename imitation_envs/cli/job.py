@@ -15,6 +15,8 @@ from imitation_envs.cli.learners import DEFAULT, LearnerChoice
 from imitation_envs.cli.recipe import Recipe
 from imitation_envs.cli.views import Views
 
+_PAST = "the run in {} is already past this --rounds or --max-labels: choose another --out"
+
 
 @dataclass(frozen=True)
 class Job:
@@ -63,14 +65,17 @@ def places_for(job: Job, env: gym.Env, out: Path | None) -> Iterator[tuple[Job, 
     tried = []
     old = _as_released(job, env)
     for folder in released.find_folders(old.words, old.settings(), out, old.default_paths):
+        if out and not old.is_within(folder):
+            raise ValueError(_PAST.format(out))
         if old.is_within(folder):
             tried.append(folder.path)
             yield old, folder
     settings = job.settings()
     if out:
         folder = RunFolder(out, settings)
+        folder.refuse_another_run()
         if not job.is_within(folder):
-            raise ValueError(f"the run in {out} is already past this --rounds or --max-labels: choose another --out")
+            raise ValueError(_PAST.format(out))
         yield job, folder
         return
     first, if_shorter = job.default_paths(settings)

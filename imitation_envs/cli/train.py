@@ -153,7 +153,7 @@ def _run(
             "--fine-tune needs one SB3 model that sees a single env as it is: --learner ppo or the like, and no "
             f"--history, --learner-obs, {', '.join(COMPOSITE)}"
         )
-    folder.refuse_another_run()
+    folder.refuse_another_run()  # before its files are read
     dataset = released.starting_labels(folder, dataset)
     if job.relabel and dataset is not None:
         dataset = _relabelled(dataset, expert, folder)
