@@ -1,14 +1,11 @@
-"""Students that see less than their teacher, and how fast they act: students.py [TABLE ...] writes docs/torch.md."""
+"""Students that see less than their teacher, and how fast the default torch networks act."""
 
-import os
 import sys
-import time
 import warnings
 from collections.abc import Callable
 from pathlib import Path
 from statistics import median
 
-os.environ |= {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
 sys.path.append(str(Path(__file__).parents[1] / "tests"))
 
 import numpy as np
@@ -22,11 +19,11 @@ from imitation_envs import Policy, Run, evaluate
 from imitation_envs.comparison.report import Table
 from imitation_envs.learning import TorchLearner
 from imitation_envs.wrappers import DAggerWrapper
-from measure import ROOT, in_turn, rate
+from measure import in_turn, rate
 
 SEEDS = range(5)
 MOST_LABELS = 15_000
-MOST_PEER_LABELS = 30_000
+MOST_PEER_LABELS = 24_000
 PEER_TEST_GAP = 1200  # labels between two tests of the peer's student
 
 
@@ -129,13 +126,3 @@ def acting() -> Table:
         times = [f"{1e6 / median(rates):.0f} µs" for rates in (ours, theirs)]
         rows.append([name, *times, f"{median(ratios):.1f}x ({min(ratios):.1f} to {max(ratios):.1f})"])
     return Table("One action on Walker2d", ["", "`policy(obs)`", "the torch module", "as fast"], rows)
-
-
-if __name__ == "__main__":
-    tables, page = {table.__name__: table for table in (students, cue, acting)}, ROOT / "docs" / "torch.md"
-    for name in sys.argv[1:] or tables:
-        began = time.process_time()
-        text = tables[name]().markdown()
-        print(text, f"{time.process_time() - began:.0f} CPU seconds", flush=True)
-        before, mark, rest = page.read_text("utf-8").partition(f"<!-- {name} -->\n")
-        page.write_text(f"{before}{mark}{text}\n{rest[rest.index('<!-- end -->') :]}", "utf-8")

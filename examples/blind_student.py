@@ -4,7 +4,7 @@ import gymnasium as gym
 import numpy as np
 
 from imitation_envs import evaluate
-from imitation_envs.learning import TorchLearner
+from imitation_envs.learning import History
 from imitation_envs.wrappers import DAggerWrapper
 
 
@@ -20,8 +20,8 @@ def positions(obs: np.ndarray) -> np.ndarray:
 
 
 env = DAggerWrapper(gym.make("CartPole-v1"), teacher, learner_obs=positions)
-student = env.learn(TorchLearner(recurrent=True), rounds=2, steps_per_round=300, seed=0).policy
+student = env.learn(History(), max_labels=1000, seed=0).policy  # or TorchLearner(recurrent=True), for a long memory
 
 result = evaluate(student, env, episodes=5, seed=100)
 print(result)
-student.export("student.onnx")  # `obs` in and `actions` out, with the memory as pairs such as `h_in` and `h_out`
+student.export("student.onnx")  # `obs` in and `actions` out, with the memory as pairs of `NAME_in` and `NAME_out`

@@ -46,8 +46,9 @@ class Mixture(nn.Module):
 
     def forward(self, obs: Tensor) -> Tensor | tuple[Tensor, Tensor, Tensor]:
         logits, means, widths = self.layers(obs).chunk(3, dim=1)
+        means = means + torch.tensor([-0.5, 0.0, 0.5])  # apart from the start, or all three settle on the average
         if self.training:
-            return logits, means, 0.05 + nn.functional.softplus(widths)
+            return logits, means, 0.05 + 0.3 * widths.sigmoid()
         return means.gather(1, logits.argmax(1, keepdim=True))
 
 

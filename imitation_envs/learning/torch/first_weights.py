@@ -41,15 +41,18 @@ def lengthen_memory(layer: nn.Module) -> None:
 
     As torch draws them, they forget half at each step, and no gradient reaches a cue that lies 30 steps back.
     """
-    if not isinstance(layer, nn.LSTM | nn.GRU):
-        return
-    for name, bias in layer.named_parameters():
-        if name.startswith("bias_hh"):
-            gates = bias.split(layer.hidden_size)
-            keeping = torch.linspace(0, math.log(_LONGEST_MEMORY), layer.hidden_size, device=bias.device)
-            gates[1].copy_(keeping)  # an LSTM's forget gate, and a GRU's update gate
-            if isinstance(layer, nn.LSTM):
-                gates[0].copy_(-keeping / 2)  # its input gate, so that a long sum of inputs stays in range
+    for bias in gate_biases(layer):
+        gates = bias.split(layer.hidden_size)
+        keeping = torch.linspace(0, math.log(_LONGEST_MEMORY), layer.hidden_size, device=bias.device)
+        gates[1].copy_(keeping)  # an LSTM's forget gate, and a GRU's update gate
+        if isinstance(layer, nn.LSTM):
+            gates[0].copy_(-keeping / 2)  # its input gate, so that a long sum of inputs stays in range
+
+
+def gate_biases(module: nn.Module) -> list[nn.Parameter]:
+    """The biases that set how long the module's LSTMs and GRUs remember."""
+    gated = [layer for layer in module.modules() if isinstance(layer, nn.LSTM | nn.GRU)]
+    return [bias for layer in gated for name, bias in layer.named_parameters() if name.startswith("bias_hh")]
 
 
 def _uniform_bound(layer: nn.Module) -> float:

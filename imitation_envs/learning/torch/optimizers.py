@@ -13,9 +13,15 @@ type Descent = Callable[[Tensor, Tensor, float], None]
 """Takes a step, given each row's loss, each row's weight, and the share of the full learning rate."""
 
 
-def adam_descent(parameters: list[nn.Parameter], learning_rate: float, weight_decay: float) -> Descent:
-    """AdamW through torch's function, since on a small network its class takes a quarter of the time."""
+def adam_descent(
+    parameters: list[nn.Parameter], learning_rate: float, weight_decay: float, spared: list[nn.Parameter]
+) -> Descent:
+    """AdamW through torch's function, since on a small network its class takes a quarter of the time.
+
+    The `spared` parameters do not decay.
+    """
     tensors = [parameter.detach() for parameter in parameters]  # the same memory
+    undecayed = [tensor for tensor, parameter in zip(tensors, parameters) if any(parameter is one for one in spared)]
     means = [torch.zeros_like(parameter) for parameter in parameters]
     squares = [torch.zeros_like(parameter) for parameter in parameters]
     counts = [torch.zeros((), device=parameter.device) for parameter in parameters]
@@ -24,6 +30,8 @@ def adam_descent(parameters: list[nn.Parameter], learning_rate: float, weight_de
 
     def step(losses: Tensor, weights: Tensor, share: float) -> None:
         gradients = torch.autograd.grad(losses, parameters, weights, materialize_grads=True)
+        for tensor in undecayed:
+            tensor /= 1 - learning_rate * share * weight_decay  # which the decay undoes
         adamw(
             tensors,
             [gradient.to_dense().contiguous() for gradient in gradients],

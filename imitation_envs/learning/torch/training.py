@@ -14,7 +14,8 @@ from imitation_envs.common.checks import check_count
 from imitation_envs.data.examples import Examples
 from imitation_envs.learning.convergence import FitSchedule
 from imitation_envs.learning.learner import Learner
-from imitation_envs.learning.torch.first_weights import lengthen_memory, untouched_layers
+from imitation_envs.learning.scaling import has_outgrown
+from imitation_envs.learning.torch.first_weights import gate_biases, lengthen_memory, untouched_layers
 from imitation_envs.learning.torch.internals import has_hooks
 from imitation_envs.learning.torch.losses import LossFunction
 from imitation_envs.learning.torch.optimizers import adam_descent, parameters_moved_by, user_descent
@@ -32,6 +33,7 @@ _DIVERGED = (
 _SMALL_NETWORK = 1_000_000  # weights. Below this, one thread is the fastest
 
 _DECAY = 0.002  # the share of each weight that a step at the full rate takes away
+_RNN_DECAY = 0.003
 _FEW_LABELS = 500  # the more there are beyond these, the less the weights decay
 _MOST_RATE = 0.02
 _MOST_BOX_RATE = 0.01  # more can drive a squashed output so far that no gradient is left
@@ -110,14 +112,15 @@ class GradientLearner(Learner):
             examples = examples.in_episodes()
         if not self._trainable:
             return
-        is_fresh = self._is_fresh or examples.restart
+        restarts = examples.restart or has_outgrown(examples)
+        is_fresh = self._is_fresh or restarts
         untouched = self._untouched if is_fresh else []
         batch_size = self._batch_size(scorer)
         fit = Fit(examples, normalizer, batch_size, np.random.default_rng(seed), untouched, clips)
         schedule = self._schedule(scorer, len(examples) if is_fresh else examples.new, batch_size)
         self._remember_first_weights(module)
         with isolated(seed, module), _all_or_nothing(module):
-            if examples.restart:
+            if restarts:
                 module.load_state_dict(self._first_weights)
             for layer in untouched:
                 lengthen_memory(layer)
@@ -144,7 +147,9 @@ class GradientLearner(Learner):
         dense_path = self._dense_path(scorer)
         if loss_function is None and suits_numpy(dense_path) and not has_hooks(scorer):
             return numpy_steps(dense_path, fit, rate, decay)
-        return torch_steps(scorer, fit, self._trainable, adam_descent(self._trainable, rate, decay), loss_function)
+        spared = gate_biases(scorer) if self.weight_decay is None else []  # decay would shorten the memory
+        descend = adam_descent(self._trainable, rate, decay, spared)
+        return torch_steps(scorer, fit, self._trainable, descend, loss_function)
 
     def _convolves(self) -> bool:
         return any(parameter.ndim > 2 for parameter in self._trainable)
@@ -157,10 +162,13 @@ class GradientLearner(Learner):
         return 256 if scorer.recurrent else 128
 
     def _default_decay(self, scorer: Scorer, labels: int) -> float:
-        """Decay helps a smooth map to generalise from few labels, but it blurs the edges between choices."""
-        if self._convolves() or not scorer.actions.in_box.all():
+        """Decay helps a smooth map to generalise from few labels, but it blurs the edges between choices.
+
+        A recurrent network needs it for any actions, or it learns its few episodes by heart.
+        """
+        if self._convolves() or not (scorer.recurrent or scorer.actions.in_box.all()):
             return 0
-        decay_a_step = _DECAY * math.sqrt(min(1, _FEW_LABELS / labels))
+        decay_a_step = (_RNN_DECAY if scorer.recurrent else _DECAY) * math.sqrt(min(1, _FEW_LABELS / labels))
         return decay_a_step / self._default_rate(scorer)
 
     def _default_rate(self, scorer: Scorer) -> float:
