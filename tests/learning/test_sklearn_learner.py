@@ -183,3 +183,31 @@ def test_a_classifier_learns_a_tuple_of_choices_and_buttons(estimator):
     policy = fit_to(estimator, PLANE, space, POINTS, labels)
     np.testing.assert_equal(policy.act(POINTS), labels)
     np.testing.assert_equal(policy.actions.from_scores(policy.scores(POINTS[:3])), (labels[0][:3], labels[1][:3]))
+
+
+class Shelf(gym.Env):
+    """The lower an item's number, the better it is, and the more rarely it is there. The observation does not tell."""
+
+    observation_space, action_space = PLANE, spaces.Discrete(4, start=1)
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        return self.step(None)[0], {}
+
+    def step(self, action):
+        self.in_stock = self.np_random.random(4) < [0.1, 0.2, 0.4, 1]
+        return np.zeros(2, np.float32), 0.0, False, False, {}
+
+    def action_masks(self):
+        return self.in_stock
+
+
+@pytest.mark.parametrize(
+    "learner", [Ridge(), LogisticRegression(), DecisionTreeClassifier(), make_pipeline(StandardScaler(), Ridge())]
+)
+def test_a_good_choice_that_is_rarely_allowed_is_not_taken_for_a_poor_one(learner):
+    shelf = Shelf()
+    env = DAggerWrapper(shelf, lambda obs: 1 + int(shelf.in_stock.argmax()))
+    policy = env.learn(learner, **QUICK | {"steps_per_round": 1000}).policy
+    masks = np.triu(np.ones((4, 4), bool))
+    assert [policy(np.zeros(2, np.float32), mask) for mask in masks] == [1, 2, 3, 4]

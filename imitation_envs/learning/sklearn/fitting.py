@@ -26,6 +26,7 @@ class Target(NamedTuple):
     values: np.ndarray
     choices: np.ndarray | None = None  # all that the action space has, if the values are classes
     probabilities: np.ndarray | None = None  # the expert's, for each row and each of the choices
+    mask_weights: np.ndarray | None = None  # for each row; see masks.py
 
 
 class _Rows(NamedTuple):
@@ -89,6 +90,8 @@ def update_estimator(estimator: Estimator, inputs: Matrix, target: Target, weigh
 def _weighted_rows(inputs: Matrix, target: Target, weights: np.ndarray, keyword: str | None, seed: int) -> _Rows:
     """An estimator that takes weights gets a row for each likely class. One that does not gets rows drawn by weight."""
     rows = _Rows(inputs, target.values, None)
+    if keyword is not None and target.mask_weights is not None:  # they are not worth the rows that a draw would lose
+        weights = weights * target.mask_weights
     is_weighted = (weights != 1).any() and weights.any()
     if keyword is None:
         if not is_weighted:

@@ -18,6 +18,7 @@ from imitation_envs.learning.sklearn.estimators import Estimator, classifies, fi
 from imitation_envs.learning.sklearn.fitting import Target, fit_estimator, update_estimator
 from imitation_envs.learning.sklearn.formulas import Formula
 from imitation_envs.learning.sklearn.inputs import feature_matrix, wants_sparse
+from imitation_envs.learning.sklearn.masks import mask_weights
 from imitation_envs.learning.sklearn.policy import EstimatorPolicy, entries_of
 from imitation_envs.learning.sklearn.settings import is_changed
 from imitation_envs.spaces.actions import Actions
@@ -147,13 +148,17 @@ class SklearnLearner(Learner):
             values = _regression_targets(actions, labels, probabilities)
         else:
             values = actions.to_values(labels)
+        entry_weights = mask_weights(examples, first)
+        row_weights = None if entry_weights is None else entry_weights.mean(1)
         if self._fits_jointly(actions, values.shape[1]):
-            return [Target(values)]
+            return [Target(values, mask_weights=row_weights)]
         if regresses(self.estimator) or actions.in_box.any():
-            return [Target(column) for column in values.T]
-        by_entry = [None] * actions.width if probabilities is None else _by_entry(actions, probabilities)
-        entries = zip(values.T, entries_of(actions), by_entry)
-        return [Target(column, entry.choices, shares) for column, entry, shares in entries]
+            return [Target(column, mask_weights=row_weights) for column in values.T]
+        nothing = [None] * actions.width
+        shares = nothing if probabilities is None else _by_entry(actions, probabilities)
+        weights = nothing if entry_weights is None else entry_weights.T
+        choices = [entry.choices for entry in entries_of(actions)]
+        return list(map(Target, values.T, choices, shares, weights))
 
     def _fits_jointly(self, actions: Actions, outputs: int) -> bool:
         """Whether one estimator gets all the outputs, as a matrix."""

@@ -5,7 +5,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from imitation_envs.data.examples import Examples
-from imitation_envs.learning.policy import Policy
+from imitation_envs.learning.policy import Inputs, Policy
 from imitation_envs.learning.sklearn.estimator_formulas import LINEAR, NETWORKS
 from imitation_envs.learning.sklearn.estimators import Estimator, inner_model, is_search
 from imitation_envs.learning.sklearn.formulas import for_raw_inputs
@@ -35,8 +35,11 @@ def relative_error(policy: Policy, examples: Examples) -> float:
     """The policy's loss on some of the labels, as a share of that of guessing: of giving another row's label."""
     sample, actions = examples.sample(_JUDGED_ROWS), policy.actions
     labels = actions.pack(examples.actions(sample))
-    guessing = actions.losses(np.random.default_rng(0).permutation(labels), labels).mean()
-    loss = actions.losses(policy.act(examples.observations(sample)), labels).mean()
+    rng = np.random.default_rng(0)
+    guessing = actions.losses(rng.permutation(labels), labels).mean()
+    inputs = Inputs(examples.observations(sample), np.zeros(len(sample), int), rng, examples.masks(sample))
+    chosen, _ = policy.step(inputs, ())
+    loss = actions.losses(chosen, labels).mean()
     return loss / guessing if guessing else 0.0
 
 
