@@ -1,11 +1,12 @@
 """A `remote` expert tied to an env: it labels a step with all sub-envs at once, or answers later."""
 
 import functools
+import warnings
 from concurrent.futures import Future, as_completed
 
 import numpy as np
 
-from imitation_envs.adapters.detached import detach_if_tied
+from imitation_envs.adapters.references import env_objects, first_reached, simulators_of
 from imitation_envs.experts.adapters.base import ExpertAdapter, abstains, take_answer
 from imitation_envs.experts.base import Answer
 from imitation_envs.spaces.types import Flags, Observation
@@ -18,8 +19,16 @@ class RemoteAdapter(ExpertAdapter):
 
     @functools.cached_property
     def may_answer_late(self) -> bool:
-        """False if the function refers to the env, as a closure may: the env must then stand still until it answers."""
-        return detach_if_tied(self.expert, self.adapter.env) is None
+        """False, with a warning, if the function can reach the env, which must then stand still until it answers."""
+        env = self.adapter.env
+        reached = first_reached(self.expert.function, env_objects(env) + simulators_of(env))
+        if reached is not None:
+            warnings.warn(
+                f"the remote expert refers to the live env or a part of it ({type(reached).__name__}), so the env "
+                "waits for each answer. To let it play on, give the function all that it needs by expert_obs=",
+                stacklevel=2,
+            )
+        return reached is None
 
     def submit(self, observation: Observation, mask: Flags | None, where: str) -> Question:
         """Ask about one observation. It waits only while far more questions than `concurrency` are open.

@@ -11,6 +11,7 @@ from gymnasium import spaces
 
 from imitation_envs.adapters.detached import Detached, detach_if_tied
 from imitation_envs.adapters.layers import AnyEnv
+from imitation_envs.adapters.references import env_objects, first_reached
 from imitation_envs.spaces.inference import infer_space
 from imitation_envs.spaces.nested import Batcher, children, count, take
 from imitation_envs.spaces.types import Batch
@@ -107,9 +108,9 @@ class FunctionView(View):
         outputs = self._outputs(raw, to_env)
         return self._batcher.many(outputs) if isinstance(self._function, batched) else self._batcher.stack(outputs)
 
-    @property
+    @functools.cached_property
     def reads_env(self) -> bool:  # type: ignore[override]
-        return self._detached is not None
+        return first_reached(self._function, env_objects(self._env)) is not None
 
     def on(self, env: AnyEnv) -> View:
         if self._detached is None:

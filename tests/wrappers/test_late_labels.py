@@ -78,10 +78,46 @@ def test_the_env_does_not_wait_while_the_learner_drives():
     assert env.dataset.expert_actions.tolist() == [0, 1, 0, 1, 0] * 36
 
 
-def test_the_env_waits_for_a_function_that_reads_it():
-    inner = Clock()
-    env = DAggerWrapper(inner, remote(lambda obs: time.sleep(0.001) or inner.time % 2))
-    env.learn(Ridge(), **EVEN | {"beta": 0, "rounds": 1})
+class Simulator:
+    time = 0
+
+
+class SimulatedClock(Clock):
+    """Keeps its time in another object."""
+
+    time = property(lambda self: self.simulator.time, lambda self, time: setattr(self.simulator, "time", time))
+
+    def __init__(self):
+        super().__init__()
+        self.simulator = Simulator()
+
+
+GLOBAL_CLOCK = Clock()
+
+
+def read_global_clock():
+    return GLOBAL_CLOCK.time
+
+
+@pytest.mark.parametrize("way", ["closure", "global", "sub-env", "simulator"])
+def test_the_env_waits_for_a_function_that_reads_it(way):
+    clock, lock = SimulatedClock(), threading.Lock()  # a lock cannot be pickled
+    simulator = clock.simulator
+    kind, inner, read_time = {
+        "closure": ("single", clock, lambda: clock.time),
+        "global": ("single", GLOBAL_CLOCK, read_global_clock),
+        "sub-env": ("same_step", clock, lambda: clock.time),
+        "simulator": ("single", clock, lambda: simulator.time),
+    }[way]
+
+    def expert(obs):
+        time.sleep(0.001)
+        with lock:
+            return read_time() % 2
+
+    env = wrap(kind, [lambda: inner], remote(expert))
+    with pytest.warns(UserWarning, match="so the env waits for each answer"):
+        env.learn(Ridge(), **EVEN | {"beta": 0, "rounds": 1})
     assert env.dataset.expert_actions.tolist() == [0, 1, 0, 1, 0] * 12
 
 

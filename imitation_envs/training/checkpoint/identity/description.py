@@ -13,9 +13,10 @@ from typing import Any, TypedDict
 import numpy as np
 
 from imitation_envs.adapters.layers import layers
+from imitation_envs.common.libraries import library_of
 from imitation_envs.training.checkpoint.identity import objects, reach
 from imitation_envs.training.checkpoint.identity.lookup import IGNORED, Lookup
-from imitation_envs.training.checkpoint.identity.objects import MISSING, as_text, library_of
+from imitation_envs.training.checkpoint.identity.objects import MISSING, as_text
 from imitation_envs.training.checkpoint.identity.source import Chain, digest, read_source
 
 NO_SOURCE = "<no source>"

@@ -10,11 +10,12 @@ from collections.abc import Mapping
 from typing import Any
 
 from imitation_envs.adapters.base import EnvAdapter
+from imitation_envs.common.libraries import library_of
 from imitation_envs.experts.adapters.base import ExpertAdapter
 from imitation_envs.training.checkpoint.identity import run
 from imitation_envs.training.checkpoint.identity.description import Description, all_entries
 from imitation_envs.training.checkpoint.identity.envs import NO_SETTINGS, WATCHERS
-from imitation_envs.training.checkpoint.identity.objects import is_a, library_of
+from imitation_envs.training.checkpoint.identity.objects import is_a
 from imitation_envs.training.checkpoint.identity.replay import answers_freely
 from imitation_envs.training.checkpoint.identity.run import DifferentRun, Identity, Replay, check_value
 from imitation_envs.wrappers.schedules import Schedule, exponential, first_round, linear

@@ -10,31 +10,18 @@ import os
 import sys
 import types
 from collections.abc import Iterator
-from pathlib import PurePath
 from typing import Any
 
 import gymnasium as gym
 import numpy as np
 
+from imitation_envs.common.libraries import library_of
 from imitation_envs.learning.policy import Policy
 from imitation_envs.training.checkpoint.identity.source import digest
 
 MISSING = inspect.Parameter.empty
 _LONGEST_TEXT = 80  # characters that a message may show of one value
 _DEEPEST = 10  # objects within objects
-
-
-def library_of(value: object) -> str | None:
-    """The installed package that defines a module, a function or a class. None if it is the user's own code."""
-    if inspect.isfunction(value):
-        module = value.__globals__.get("__name__", "")
-    else:
-        module = value.__name__ if inspect.ismodule(value) else value.__module__
-    package = str(module).partition(".")[0]
-    if package == "imitation_envs" or package in sys.stdlib_module_names:
-        return package
-    folders = PurePath(getattr(sys.modules.get(package), "__file__", None) or "").parts
-    return package if package != "__main__" and {"site-packages", "dist-packages"} & set(folders) else None
 
 
 def is_a(value: object, class_name: str) -> bool:

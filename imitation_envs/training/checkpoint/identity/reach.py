@@ -7,7 +7,8 @@ import inspect
 import types
 from typing import Any
 
-from imitation_envs.training.checkpoint.identity.objects import MISSING, attributes_of, is_env, library_of
+from imitation_envs.common.libraries import library_of
+from imitation_envs.training.checkpoint.identity.objects import MISSING, attributes_of, is_env
 from imitation_envs.training.checkpoint.identity.source import Source
 
 _LAZY_IMPORT = getattr(types, "LazyImportType", ())  # from Python 3.15

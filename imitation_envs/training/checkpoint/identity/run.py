@@ -5,11 +5,11 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from imitation_envs.adapters.base import EnvAdapter
+from imitation_envs.common.libraries import library_of
 from imitation_envs.experts.adapters.base import ExpertAdapter
 from imitation_envs.experts.keyboard import KeyboardExpert
 from imitation_envs.training.checkpoint.identity.description import NO_SOURCE, Description, all_entries, describe
 from imitation_envs.training.checkpoint.identity.envs import describe_env
-from imitation_envs.training.checkpoint.identity.objects import library_of
 from imitation_envs.training.checkpoint.identity.source import digest
 
 type Identity = dict[str, Any]
