@@ -91,10 +91,10 @@ def cue() -> Table:
     for name, make in learners.items():
         shares = []
         for seed in SEEDS:
-            run = DAggerWrapper(Cue(), knows_the_cue).learn(make(), max_labels=1000, seed=seed, progress=False)
+            run = DAggerWrapper(Cue(), knows_the_cue).learn(make(), max_labels=500, seed=seed, progress=False)
             shares.append(evaluate(run.policy, Cue(), episodes=200, seed=outside.TEST_SEED).mean_return)
         rows.append([name, f"{median(shares):.0%} ({min(shares):.0%} to {max(shares):.0%})"])
-    return Table("Following a cue from 30 steps back, after 1,000 labels", ["", "episodes that end right"], rows)
+    return Table("Following a cue from 30 steps back, after 500 labels", ["", "episodes that end right"], rows)
 
 
 def speed_ups(recurrent: bool, seed: int) -> tuple[float, float]:

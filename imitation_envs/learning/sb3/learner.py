@@ -50,7 +50,7 @@ class SB3Learner(GradientLearner):
             one, the other is 8 epochs or 150 steps.
         batch_size: steps in a batch.
         learning_rate: AdamW's, which falls to zero within each fit. By default it suits the network.
-        weight_decay: AdamW's. By default there is some for Box actions.
+        weight_decay: AdamW's. By default there is some for Box actions and for a recurrent network.
     """
 
     def __init__(
@@ -87,7 +87,7 @@ class SB3Learner(GradientLearner):
     def fit(self, examples: Examples, seed: int) -> Policy:
         """Train the actor further, and return a copy of it as a policy."""
         scorer = self._scorer_for(examples.observation_space, examples.action_space)
-        if self._is_fresh and self._trainable:
+        if self._trainable and (self._is_fresh or examples.restart):
             self._fill_blank_normalizer(examples)
         normalizer = self._normalizer(examples.observation_space)
         self._train(scorer, examples, seed, clips=True, normalizer=normalizer)

@@ -15,6 +15,7 @@ from imitation_envs.data.examples import Examples
 from imitation_envs.learning.convergence import FitSchedule
 from imitation_envs.learning.learner import Learner
 from imitation_envs.learning.scaling import has_outgrown
+from imitation_envs.learning.torch.defaults import Defaults, choose_defaults
 from imitation_envs.learning.torch.first_weights import gate_biases, lengthen_memory, untouched_layers
 from imitation_envs.learning.torch.internals import has_hooks
 from imitation_envs.learning.torch.losses import LossFunction
@@ -31,17 +32,6 @@ _DIVERGED = (
     "observations, a learning rate that is too high, or a loss that can be infinite"
 )
 _SMALL_NETWORK = 1_000_000  # weights. Below this, one thread is the fastest
-
-_DECAY = 0.002  # the share of each weight that a step at the full rate takes away
-_RNN_DECAY = 0.003
-_FEW_LABELS = 500  # the more there are beyond these, the less the weights decay
-_MOST_RATE = 0.02
-_MOST_BOX_RATE = 0.01  # more can drive a squashed output so far that no gradient is left
-_CNN_RATE = 0.001
-_MOST_EPOCHS = 200
-_MOST_EPOCHS_CNN = 12
-_MOST_EPOCHS_RNN = 100
-_RNN_RATE = 0.005
 
 
 class GradientLearner(Learner):
@@ -115,9 +105,10 @@ class GradientLearner(Learner):
         restarts = examples.restart or has_outgrown(examples)
         is_fresh = self._is_fresh or restarts
         untouched = self._untouched if is_fresh else []
-        batch_size = self._batch_size(scorer)
+        defaults = choose_defaults(scorer, self._trainable, len(examples), is_fresh)
+        batch_size = defaults.batch_size if self.batch_size is None else self.batch_size
         fit = Fit(examples, normalizer, batch_size, np.random.default_rng(seed), untouched, clips)
-        schedule = self._schedule(scorer, len(examples) if is_fresh else examples.new, batch_size)
+        schedule = self._schedule(len(examples) if is_fresh else examples.new, batch_size, defaults)
         self._remember_first_weights(module)
         with isolated(seed, module), _all_or_nothing(module):
             if restarts:
@@ -128,7 +119,7 @@ class GradientLearner(Learner):
             for part in self._held_in_eval:
                 part.eval()
 
-            with self._steps(scorer, fit, loss_function) as step:
+            with self._steps(scorer, fit, defaults, loss_function) as step:
                 for shares in schedule:
                     mean_loss = float(sum(step(share) for share in shares.tolist())) / len(shares)
                     if not math.isfinite(mean_loss):
@@ -138,12 +129,14 @@ class GradientLearner(Learner):
                 raise ValueError(_DIVERGED)
         self._is_fresh = False
 
-    def _steps(self, scorer: Scorer, fit: Fit, loss_function: LossFunction | None) -> AbstractContextManager[Step]:
+    def _steps(
+        self, scorer: Scorer, fit: Fit, defaults: Defaults, loss_function: LossFunction | None
+    ) -> AbstractContextManager[Step]:
         if self._optimizer is not None:
             descend = user_descent(self._optimizer, self._trainable)
             return torch_steps(scorer, fit, self._trainable, descend, loss_function)
-        rate = self._default_rate(scorer) if self.learning_rate is None else self.learning_rate
-        decay = self._default_decay(scorer, len(fit.examples)) if self.weight_decay is None else self.weight_decay
+        rate = defaults.learning_rate if self.learning_rate is None else self.learning_rate
+        decay = defaults.weight_decay if self.weight_decay is None else self.weight_decay
         dense_path = self._dense_path(scorer)
         if loss_function is None and suits_numpy(dense_path) and not has_hooks(scorer):
             return numpy_steps(dense_path, fit, rate, decay)
@@ -151,41 +144,9 @@ class GradientLearner(Learner):
         descend = adam_descent(self._trainable, rate, decay, spared)
         return torch_steps(scorer, fit, self._trainable, descend, loss_function)
 
-    def _convolves(self) -> bool:
-        return any(parameter.ndim > 2 for parameter in self._trainable)
-
-    def _batch_size(self, scorer: Scorer) -> int:
-        if self.batch_size is not None:
-            return self.batch_size
-        if self._convolves():
-            return 64 if scorer.recurrent else 32
-        return 256 if scorer.recurrent else 128
-
-    def _default_decay(self, scorer: Scorer, labels: int) -> float:
-        """Decay helps a smooth map to generalise from few labels, but it blurs the edges between choices.
-
-        A recurrent network needs it for any actions, or it learns its few episodes by heart.
-        """
-        if self._convolves() or not (scorer.recurrent or scorer.actions.in_box.all()):
-            return 0
-        decay_a_step = (_RNN_DECAY if scorer.recurrent else _DECAY) * math.sqrt(min(1, _FEW_LABELS / labels))
-        return decay_a_step / self._default_rate(scorer)
-
-    def _default_rate(self, scorer: Scorer) -> float:
-        if self._convolves():
-            return _CNN_RATE
-        if scorer.recurrent:
-            return _RNN_RATE
-        matrices = [parameter for parameter in self._trainable if parameter.ndim == 2]
-        width = max((len(matrix) for matrix in matrices[:-1]), default=1)
-        return min(1 / width, _MOST_BOX_RATE if scorer.actions.in_box.any() else _MOST_RATE)
-
-    def _schedule(self, scorer: Scorer, new_labels: int, batch_size: int) -> FitSchedule | _NamedLength:
+    def _schedule(self, new_labels: int, batch_size: int, defaults: Defaults) -> FitSchedule | _NamedLength:
         if self.epochs is None and self.min_steps is None:
-            most_epochs = (
-                _MOST_EPOCHS_CNN if self._convolves() else _MOST_EPOCHS_RNN if scorer.recurrent else _MOST_EPOCHS
-            )
-            return FitSchedule(new_labels, batch_size, most_epochs)
+            return FitSchedule(new_labels, batch_size, defaults.most_epochs)
         epochs = _EPOCHS if self.epochs is None else self.epochs
         min_steps = _MIN_STEPS if self.min_steps is None else self.min_steps
         return _NamedLength(max(min_steps, math.ceil(epochs * new_labels / batch_size)))
