@@ -8,6 +8,7 @@ import numpy as np
 
 from imitation_envs.common.checks import check_count
 from imitation_envs.data.step import Step
+from imitation_envs.experts.adapters.base import MissingExpert
 from imitation_envs.learning.composites import StepwisePolicy, members_of
 from imitation_envs.learning.kinds import LearnerLike
 from imitation_envs.learning.run import Run
@@ -44,18 +45,22 @@ def forward_training(
         block: the steps that share a policy. Give it or `rounds`, and the other follows; with neither there are at
             most 20 rounds.
     """
-    adapter, config = labeller_of(env).adapter, configure("forward_training", options)
+    labeller, config = labeller_of(env), configure("forward_training", options)
+    adapter = labeller.adapter
     horizon = adapter.metadata["max_steps"] if horizon is None else horizon
     if horizon is None:
         raise ValueError("the env states no time limit: pass horizon=, the number of steps in an episode")
     check_count("horizon", horizon)
     if block is None:
-        block = math.ceil(horizon / check_count("rounds", _MOST_ROUNDS if config.rounds is None else config.rounds))
+        block = math.ceil(horizon / (config.rounds or _MOST_ROUNDS))
     blocks = math.ceil(horizon / check_count("block", block))
     labels = config.steps_per_round
     if labels is None:
         labels = math.ceil((config.max_labels or LABELS) / blocks)
     rounds = blocks if config.rounds is None else min(blocks, config.rounds)
+    has_only_recordings = isinstance(labeller.expert_adapter, MissingExpert) and len(labeller.dataset) > 0
+    if config.steps_per_round is None and has_only_recordings:
+        rounds = 0
     config = dataclasses.replace(config, keywords={"block": block}, rounds=rounds, steps_per_round=labels)
     width = max(1, labels // (block * config.workers))
 

@@ -18,6 +18,8 @@ def save_dataset(dataset: Tables, path: FilePath) -> None:
     """Write the file whole or not at all. Episodes that are still going are saved as they stand."""
     tables = dataset.tables | {"ends": dataset.all_ends()}
     arrays = {f"{name}/{key}": table.blocks(key) for name, table in tables.items() for key in table.names}
+    by_step = dataset.joined(with_steps=False)  # for programs that read them with numpy.load; loading ignores them
+    arrays |= {f"steps/{name}": [by_step[name]] for name in ("expert_action", "labelled")}
     write_archive(path, "dataset", describe(dataset), arrays)
 
 

@@ -35,8 +35,8 @@ def evaluate(
     """Play whole episodes, and report their returns and the env's own figures.
 
     Under SB3's `Monitor` or Gymnasium's `RecordEpisodeStatistics`, a return is the score that they report: of a whole
-    game, before any wrapper outside them has clipped it or cut it into lives. If `info` has `success` or `is_success`,
-    the metrics have `success_once` and `success_at_end`.
+    game, before any wrapper outside them has clipped it or cut it into lives. If `info` has `success`, `is_success` or
+    `goal_achieved`, the metrics have `success_once` and `success_at_end`.
 
     Args:
         policy: a policy, or any kind of expert.
@@ -68,6 +68,16 @@ def step_limit(adapter: EnvAdapter) -> int:
     return adapter.metadata["max_steps"] or _ENDLESS
 
 
+def count_episodes(adapter: EnvAdapter, episodes: int | Literal["all"]) -> int:
+    """How many episodes that is on this env."""
+    if episodes != "all":
+        return check_count("episodes", episodes)
+    if not adapter.metadata["episodes"]:
+        raise ValueError('episodes="all" needs an env with a fixed set of episodes, such as the handwriting envs')
+    _, available = adapter.metadata["episodes"]
+    return check_count("episodes", available)
+
+
 def evaluate_on(
     policy: Policy | AnyExpert,
     adapter: EnvAdapter,
@@ -79,9 +89,7 @@ def evaluate_on(
 ) -> Evaluation:
     """`evaluate` on an env that has been adapted. Without `as_policy`, the player gets the expert's view."""
     option, available = adapter.metadata["episodes"] or (None, None)
-    if episodes == "all" and option is None:
-        raise ValueError('episodes="all" needs an env with a fixed set of episodes, such as the handwriting envs')
-    count = check_count("episodes", available if episodes == "all" else episodes)
+    count = count_episodes(adapter, episodes)
     max_steps = check_count("max_steps", step_limit(adapter) if max_steps is None else max_steps)
     seed = int(np.random.default_rng().integers(2**31)) if seed is None else check_count("seed", seed, 0)
     if _plays_any_width(policy) and adapter.env.render_mode is None:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-SUCCESS_KEYS = ("success", "is_success")
+SUCCESS_KEYS = ("success", "is_success", "goal_achieved")  # the last is that of Adroit and D4RL
 
 
 def interval(samples: ArrayLike) -> tuple[np.ndarray, np.ndarray]:

@@ -19,6 +19,7 @@ from imitation_envs.learning.policy import Policy
 from imitation_envs.learning.run import Run
 from imitation_envs.storage.table import Columns
 from imitation_envs.training import diagnostics
+from imitation_envs.training.chance import check_against_chance
 from imitation_envs.training.collecting import Counts, Plan, Quota
 from imitation_envs.training.collector import Collector
 from imitation_envs.training.config import RunConfig
@@ -109,7 +110,7 @@ class Trainer:
 
     def fit_recordings(self) -> None:
         """Start from a policy fitted to the labels that the dataset already has, if it has any."""
-        if self.policy is None and self.progress.has_recordings:
+        if self.progress.has_recordings and not self._has_begun:
             self.policy = self.fit()
             self.save()
 
@@ -207,6 +208,11 @@ class Trainer:
             self.progress.needs_reset = True
 
     @property
+    def _has_begun(self) -> bool:
+        """Whether a round has, in this call or in one before it."""
+        return bool(self.history) or self.progress.collecting
+
+    @property
     def _first_label(self) -> int:
         return int(Examples(self.dataset).rows.searchsorted(self.progress.first_row))
 
@@ -290,12 +296,12 @@ class Trainer:
         return answer is not False and answer is not np.False_
 
     def _conclude(self) -> None:
+        if not self._has_begun:
+            self._report_recordings()
+            return
         if self.policy is None:
             return
         validation, seed = self.validation, self.progress.seed(Purpose.VALIDATE, 0)
-        if not self.history and not self.progress.collecting:
-            self._report_recordings(self.policy)
-            return
         if validation.waiting and not self.progress.collecting:
             validate(self.validation, self.collector, self.progress)
             self._publish()
@@ -303,13 +309,15 @@ class Trainer:
             if validation.shares_env:
                 self.labeller.cut()
             self._chosen = None if self._returns_last else validation.choose(self.policy, seed)
-            if diagnostics.shows_the_expert(self.history[-1], self._labels(slice(None))):
-                diagnostics.check_against_chance(self.history[-1], validation.best_return, validation.chance(seed))
+            check_against_chance(validation, self._run().policy, self.history[-1], self._labels(slice(None)), seed)
         if self.config.steps_per_round is not None and self.history:
             check_sizes(self.sizes, self.totals, self.history, self.labeller, self._returns_last)
 
-    def _report_recordings(self, policy: Policy) -> None:
-        """Give a run of no rounds a record. It is not saved, as the run may later be given rounds."""
+    def _report_recordings(self) -> None:
+        """Give a run of no rounds a policy and a record. They are not saved, as the run may later be given rounds."""
+        self.policy = policy = self.fit()
+        if policy is None:
+            return
         record = self._new_record() | {"loss": mean_loss(policy, self._labels(slice(None)), self.dataset)}
         self.history.append(record)
         if self.validation.episodes != 0:

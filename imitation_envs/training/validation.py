@@ -8,13 +8,11 @@ import numpy as np
 
 from imitation_envs.adapters.base import EnvAdapter
 from imitation_envs.adapters.kinds import adapt_env
-from imitation_envs.adapters.layers import AnyEnv, layers
-from imitation_envs.evaluation import Evaluation, evaluate_on
+from imitation_envs.adapters.layers import AnyEnv, kind_of, layers
+from imitation_envs.evaluation import Evaluation, count_episodes, evaluate_on
 from imitation_envs.learning.learner import Record
-from imitation_envs.learning.policy import Inputs, Policy, State
+from imitation_envs.learning.policy import Policy
 from imitation_envs.spaces.compatibility import check_spaces, layout
-from imitation_envs.spaces.nested import count
-from imitation_envs.spaces.types import Batch
 
 _EPISODES = range(3, 21)  # when the user names no number
 _NATIVE_EPISODES = range(6, 201)
@@ -36,6 +34,8 @@ class Validation:
         self.episodes = episodes
         self._training = training
         adapter = training if eval_env is None else _adapt_like(training, eval_env)
+        if episodes == "all":
+            count_episodes(adapter, episodes)  # before any label is paid for
         twin = adapter.twin(1)
         self._adapter = twin or adapter
         self._usual_episodes = _NATIVE_EPISODES if twin else _EPISODES
@@ -54,7 +54,7 @@ class Validation:
         while self.waiting:
             self._is_settled = False
             policy, record = self.waiting[0]
-            result = self._play(policy, self.episodes, seed)
+            result = self.play(policy, self.episodes, seed)
             record["mean_return"] = result.mean_return
             record.update({name: value for name, value in result.metrics.items() if name not in record})
             if result.mean_return >= self.best_return:
@@ -68,19 +68,19 @@ class Validation:
             return self.best or last
         leads = np.zeros(0)
         for episodes in _PLAY_OFF:
-            fresh = seed + _FRESH + len(leads)
-            earlier, later = (self._play(policy, episodes, fresh).returns for policy in (self.best, last))
-            leads = np.append(leads, earlier - later)
+            earlier = self.play_fresh(self.best, episodes, seed + len(leads))
+            later = self.play_fresh(last, episodes, seed + len(leads))
+            leads = np.append(leads, earlier.returns - later.returns)
             if not leads.mean() > 0:
                 return last
         return self.best if leads.mean() > leads.std(ddof=1) / math.sqrt(len(leads)) else last
 
-    def chance(self, seed: int) -> np.ndarray:
-        """The returns of random actions on the same episodes."""
-        policy = _Random(self._adapter.observation_space, self._adapter.action_space)
-        return self._play(policy, self.episodes or _EPISODES[0], seed).returns
+    def play_fresh(self, policy: Policy, episodes: int, seed: int) -> Evaluation:
+        """Play episodes that no round was validated on."""
+        return self.play(policy, episodes, seed + _FRESH)
 
-    def _play(self, policy: Policy, episodes: int | Literal["all"], seed: int) -> Evaluation:
+    def play(self, policy: Policy, episodes: int | Literal["all"], seed: int) -> Evaluation:
+        """Play where validation does, and keep no score."""
         if self._adapter is not self._training:
             self._adapter.load_normalizer_state(self._training.normalizer_state())
         return evaluate_on(policy, self._adapter, episodes, seed, self._max_steps)
@@ -108,18 +108,12 @@ class Validation:
 
 def _adapt_like(training: EnvAdapter, env: AnyEnv) -> EnvAdapter:
     """The env with the learner's view, which it may show already. A DAgger wrapper round it is left out."""
-    if "labeller" in getattr(env, "__dict__", ()):
+    if kind_of(env) is None:
+        raise TypeError(f"eval_env must be an env, such as gym.make(...) returns, not {env!r}")
+    if "labeller" in vars(env):
         env = layers(env)[1]
     adapter = adapt_env(env)
     if layout(adapter.raw_space) == layout(training.raw_space):
         adapter.copy_views(training)
     check_spaces("eval_env", adapter, training)
     return adapter
-
-
-class _Random(Policy):
-    def act(self, observations: Batch) -> Batch:
-        return self.actions.unpack(self.actions.random(count(self.observation_space, observations), self._rng))
-
-    def step(self, inputs: Inputs, state: State) -> tuple[Batch, State]:
-        return self.actions.unpack(self.actions.random(len(inputs.steps), inputs.rng, inputs.mask)), state

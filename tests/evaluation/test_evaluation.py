@@ -30,13 +30,13 @@ class ThreeLives(Clock):
 class Flags(gym.Wrapper):
     """Sets a key at one step of the episode, and at no other."""
 
-    def __init__(self, key, at):
+    def __init__(self, key, at, flag=True):
         super().__init__(Clock())
-        self.key, self.at = key, at
+        self.key, self.at, self.flag = key, at, flag
 
     def step(self, action):
         obs, *middle, _ = self.env.step(action)
-        return obs, *middle, {self.key: True} if obs[0] == self.at else {}
+        return obs, *middle, {self.key: self.flag} if obs[0] == self.at else {}
 
 
 def evaluated(kind, make, episodes=3):
@@ -62,6 +62,13 @@ def test_without_a_monitor_the_return_is_the_sum_of_the_rewards():
 def test_success_counts_however_the_env_flags_it(kind, key, at, share):
     metrics = evaluated(kind, lambda: Flags(key, at)).metrics
     assert (metrics[key], metrics["success_once"], metrics["success_at_end"]) == (share, 1, at == 5)
+
+
+@pytest.mark.parametrize("kind", ["single", "same_step"])
+@pytest.mark.parametrize("key, flag", [("goal_achieved", True), ("is_success", np.ones(1))])
+def test_success_may_have_adroits_name_or_be_an_array(kind, key, flag):
+    metrics = evaluated(kind, lambda: Flags(key, 5, flag)).metrics
+    assert metrics[key] == metrics["success_once"] == 1
 
 
 @pytest.mark.parametrize("mode", ["sync", "vector_entry_point"])

@@ -103,6 +103,18 @@ def test_an_expert_no_better_than_chance_is_pointed_out(name, expert):
         DAggerWrapper(gym.make(name), classic.EXPERTS[name]).learn(DecisionTreeClassifier(max_depth=1), **how)
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_noisy_returns_tell_a_fair_expert_from_a_random_one(seed):
+    def learn(expert):
+        DAggerWrapper(gym.make("Blackjack-v1"), expert).learn(DecisionTreeClassifier(), max_labels=300, seed=seed)
+
+    with warnings.catch_warnings(action="error"):
+        learn(lambda obs: int(obs[0] < 17))
+    coin = np.random.default_rng(seed)
+    with pytest.warns(UserWarning, match="the expert does no better than chance"):
+        learn(lambda obs: int(coin.integers(2)))
+
+
 def test_an_env_that_ignores_its_seed_is_pointed_out_once():
     class Deaf(gym.Wrapper):
         def reset(self, *, seed=None, options=None):

@@ -163,3 +163,34 @@ def test_recordings_need_no_expert_and_their_fit_has_a_record(tmp_path):
     for rounds, labels in [(0, [3]), (2, [8, 13])]:
         run = wrapped(Counting()).learn(Ridge(), rounds=rounds, steps_per_round=5, checkpoint=tmp_path)
         assert [record["labels"] for record in run.history] == labels
+
+
+@pytest.mark.parametrize("name", ALGORITHMS)
+@pytest.mark.parametrize("expert, sizes", [(None, {}), (lambda obs: 0, {"rounds": 0})])
+def test_every_algorithm_fits_recordings_alone(name, expert, sizes):
+    env = DAggerWrapper(timed_clock(5), expert, dataset=Dataset.from_arrays([[0, 0], [1, 0]], [1, 1]))
+    run = getattr(algorithms, name)(env, DecisionTreeClassifier(), eval_episodes=1, **sizes)
+    assert [(record["labels"], record["mean_return"]) for record in run.history] == [(2, 5)]
+
+
+def test_recordings_that_have_grown_are_fitted_again_in_the_same_folder(tmp_path):
+    first, more = Dataset.from_arrays([[0, 0]], [0]), Dataset.from_arrays([[1, 0]], [1])
+    for dataset, wanted in [(first, 0), (first + more, 1)]:
+        run = DAggerWrapper(Clock(), dataset=dataset).learn(DecisionTreeClassifier(), checkpoint=tmp_path)
+        assert run.policy([1, 0]) == wanted
+
+
+def test_a_few_short_episodes_or_a_budget_do_not_hide_that_the_batch_is_too_wide():
+    makers = [lambda: gym.wrappers.TimeLimit(Clock(2), 30)] + [lambda: timed_clock(30)] * 7
+    with pytest.warns(UserWarning, match="few episodes ended: 48 steps on 8 envs"):
+        wrap("same_step", makers, lambda obs: 0).learn(Ridge(), steps_per_round=16, max_labels=45, **QUIET)
+
+
+@pytest.mark.parametrize(
+    "keywords, cause", [({"eval_episodes": "all"}, "fixed set"), ({"eval_env": "CartPole-v1"}, "eval_env must be")]
+)
+def test_a_validation_that_cannot_work_is_refused_before_any_label(keywords, cause):
+    env = DAggerWrapper(Clock(), lambda obs: 0)
+    with pytest.raises((TypeError, ValueError), match=cause):
+        env.learn(Ridge(), **keywords)
+    assert len(env.dataset) == 0

@@ -26,8 +26,8 @@ _REPLAYED_LABELS = 512  # among which a changed expert is tried, at most
 _BLOCK = 1 << 24  # bytes that are compared at a time
 _SLOW_STEP = 1.5  # pauses that may pass within one step, before it is saved as it stands
 
-# For each wrapper whose last run could not be saved: its folder and its state. The same call goes on from that.
-_unsaved: weakref.WeakKeyDictionary[Labeller, tuple[Path, dict[str, Any]]] = weakref.WeakKeyDictionary()
+# For each dataset whose last run could not be saved: that run's state, by its folder. The same call goes on from it.
+_unsaved: weakref.WeakKeyDictionary[Dataset, dict[Path, dict[str, Any]]] = weakref.WeakKeyDictionary()
 
 
 class Saved(Protocol):
@@ -98,7 +98,7 @@ class Checkpoint:
             self._parts.write(dataset, content, arrays, provisional=provisional)
         self._saved_at = time.monotonic()
         if not provisional:
-            _unsaved.pop(self._labeller, None)
+            _unsaved.pop(dataset, None)
             self._final_records, self._saved_sizes = final_records, dataset.sizes()
             if not state["progress"]["collecting"]:
                 self._codec.prune()
@@ -118,7 +118,7 @@ class Checkpoint:
         try:
             self.save()
         except OSError as failure:
-            _unsaved[self._labeller] = self._folder.resolve(), self._trainer.state_dict()
+            _unsaved[dataset] = {self._folder.resolve(): self._trainer.state_dict()}
             error.add_note(f"The newest labels are only in env.dataset, and the same call on it saves them: {failure}")
 
     def _resume(self) -> None:
@@ -126,11 +126,13 @@ class Checkpoint:
         stored, parts = self._parts.read(Dataset)
         states = [upgrade_state(part) if part.content["version"] == 1 else part.content["state"] for part in parts]
         self._check_same_run(parts[-1], stored, states[-1])
+        unsaved = _unsaved.get(dataset, {}).get(self._folder.resolve())
+        if unsaved and parts[-1].provisional:  # its step has been finished since, and is stored in another way
+            stored.truncate(parts[-2].sizes)
         if not all(map(_agree, dataset.tables.values(), (stored.steps, stored.labels))):
             raise identity.DifferentRun("it has other labels than this env's dataset has")
         has_more = dataset.steps.size > stored.steps.size or dataset.labels.size > stored.labels.size
-        unsaved_folder, unsaved = _unsaved.get(self._labeller, (None, {}))
-        if has_more and unsaved_folder == self._folder.resolve():
+        if has_more and unsaved:
             trainer.load_state_dict(unsaved, None)
             self.save()
             return
@@ -141,7 +143,7 @@ class Checkpoint:
         history = {record["round"]: record for state in states for record in state["history"]}
         state = self._codec.decode(states[-1], parts[-1].arrays) | {"history": list(history.values())}
         if has_more:  # labels have been added since, and are kept
-            state["collector"]["counts"][0]["ticks"] += 1  # for other episodes than they may have come from
+            self._count_added(state["collector"], stored.labels.size)
             trainer.load_state_dict(state, None)
         else:
             stored.truncate(parts[-1].sizes)
@@ -151,6 +153,16 @@ class Checkpoint:
             self._saved_sizes = dataset.sizes()
         if parts[-1].content["version"] > 1 and parts[-1].content["run"] != self._identity:
             self.save()  # a mended expert need not be tried again
+
+    def _count_added(self, state: dict[str, Any], first_label: int) -> None:
+        """Charge the run for the labels of its own sub-envs that the folder lacks, as after a full disk."""
+        dataset, counts = self._labeller.dataset, state["counts"][0]
+        own_envs = np.add.outer(state["first_env_indices"], np.arange(self._labeller.adapter.num_envs))
+        added = dataset.labels.rows(slice(first_label, None))
+        is_own = np.isin(dataset.steps.read("env_index", added["step"]), own_envs)
+        for name in ("labels", "answers", "queries"):
+            counts[name] += int(np.count_nonzero(is_own & added["queried"]))
+        counts["ticks"] += 1  # for other episodes than they may have come from
 
     def _check_same_run(self, part: Part, stored: Dataset, state: dict[str, Any]) -> None:
         adapter, expert_adapter = self._labeller.adapter, self._labeller.expert_adapter
