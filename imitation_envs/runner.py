@@ -35,25 +35,37 @@ def play(env: Playable, driver: Driver) -> Iterator[Any]:
 
 
 class PolicyDriver:
-    """A policy chooses, with a memory for each sub-env; or chance does, if there is no policy."""
+    """A policy chooses, with a memory for each sub-env; or chance does, if there is no policy.
 
-    def __init__(self, policy: Policy | None, adapter: EnvAdapter, state: State = ()) -> None:
+    With a `width`, the policy sees only so many sub-envs, from the first on. The others get any allowed action.
+    """
+
+    def __init__(self, policy: Policy | None, adapter: EnvAdapter, state: State = (), width: int | None = None) -> None:
         self._adapter = adapter
-        self._player = None if policy is None else PolicyPlayer(policy, adapter.num_envs)
+        self._width = width or adapter.num_envs
+        self._idle_actions = adapter.actions.blank(adapter.num_envs - self._width)
+        self._player = None if policy is None else PolicyPlayer(policy, self._width)
         if self._player and state:
-            self._player.state = state
+            self._player.state = tuple(part[: self._width] for part in state)
 
     @property
     def state(self) -> State:
-        """The policy's memory."""
-        return self._player.state if self._player else ()
+        """The policy's memory, with a row for every sub-env. Those that it does not see repeat the last one's."""
+        if self._player is None or not self._player.remembers:
+            return ()
+        rows = np.minimum(np.arange(self._adapter.num_envs), self._width - 1)
+        return tuple(part[rows] for part in self._player.state)
 
     def __call__(self) -> np.ndarray:
-        adapter = self._adapter
+        adapter, mask = self._adapter, self._adapter.mask
         if self._player is None:
-            return adapter.actions.random(adapter.num_envs, adapter.rng, adapter.mask)
-        actions = self._player.act(Inputs(adapter.obs, adapter.steps, adapter.rng, adapter.mask))
-        return np.array(actions, adapter.actions.dtype).reshape(adapter.action_shape)
+            return adapter.actions.random(adapter.num_envs, adapter.rng, mask)
+        inputs = Inputs(adapter.obs, adapter.steps, adapter.rng, mask)
+        if self._width == adapter.num_envs:
+            return np.array(self._player.act(inputs), adapter.actions.dtype).reshape(adapter.action_shape)
+        chosen = np.array(self._player.act(inputs.take(np.arange(self._width))), adapter.actions.dtype)
+        idle = self._idle_actions if mask is None else adapter.actions.obey(self._idle_actions, mask[self._width :])
+        return np.concatenate([chosen.reshape(self._width, *adapter.actions.shape), idle])
 
 
 class ExpertDriver:

@@ -17,6 +17,7 @@ from imitation_envs.experts.adapters.kinds import adapt_expert, oracle_of
 from imitation_envs.experts.base import AnyExpert
 from imitation_envs.learning.policy import State
 from imitation_envs.runner import PolicyDriver
+from imitation_envs.spaces.flags import all_set, any_set
 from imitation_envs.spaces.nested import split
 from imitation_envs.spaces.types import Flags
 from imitation_envs.wrappers.hooks import StepHook
@@ -190,7 +191,10 @@ class Labeller:
             self.journal.note_extras(step)
 
     def _mix(self, step: Step) -> None:
-        step.executed_action = np.where(step.expert_acted, step.expert_action.T, step.learner_action.T).T
+        if all_set(step.expert_acted):
+            step.executed_action = step.expert_action
+        elif any_set(step.expert_acted):
+            step.executed_action = np.where(step.expert_acted, step.expert_action.T, step.learner_action.T).T
 
     def abandon(self, step: Step) -> None:
         """Keep the labels of a step that will not be finished."""

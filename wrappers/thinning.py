@@ -20,11 +20,12 @@ _ROUNDING = np.uint32(0xFFFFF800)  # keeps 12 bits of a float's mantissa, so tha
 class FirstEnvs(StepHook):
     """Only the first sub-envs of a wide batch take part, or all the labels would go to the episodes' first steps.
 
-    The others are stepped along, and neither labelled nor stored.
+    The others are neither labelled nor stored, and no policy looks at them.
     """
 
     def __init__(self, count: int, num_envs: int) -> None:
         super().__init__()
+        self.count = count
         self._taking_part = np.arange(num_envs) < count
 
     def before(self, step: Step, labeller: Labelling) -> None:

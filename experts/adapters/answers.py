@@ -7,6 +7,7 @@ import numpy as np
 from imitation_envs.experts.base import Answer
 from imitation_envs.spaces.actions import Actions
 from imitation_envs.spaces.clipping import Clipping
+from imitation_envs.spaces.flags import all_set
 from imitation_envs.spaces.nested import split
 from imitation_envs.spaces.packing import split_columns
 from imitation_envs.spaces.tensors import to_numpy
@@ -26,12 +27,9 @@ def check_answers(
     answer = answers if isinstance(answers, Answer) else Answer(answers)
     labels = actions.check_many(answer.action, count, who, clipping)
     if mask is not None:
-        allowed = actions.allowed(labels, mask)
-        if not allowed.all():
-            row = int(allowed.argmin())
-            raise ValueError(f"{who} {labels[row]}, which the action mask {mask[row].astype(int)} forbids")
+        check_allowed(actions, labels, mask, who)
     weights = _numbers(answer.weight).ravel()
-    if weights.size not in (1, count) or not (np.isfinite(weights) & (weights >= 0)).all():
+    if weights.size not in (1, count) or not all_set((weights >= 0) & (weights < np.inf)):
         raise ValueError(
             f"{who} with the weight {reprlib.repr(answer.weight)}, but each label's must be one number from 0 up"
         )
@@ -41,7 +39,15 @@ def check_answers(
             probabilities = _probabilities(actions, answer.probabilities, labels, mask)
         except ValueError as error:
             raise ValueError(f"{who} with the probabilities {reprlib.repr(answer.probabilities)}, {error}") from None
-    return Answer(labels, probabilities, np.broadcast_to(weights, count))
+    return Answer(labels, probabilities, weights if weights.size == count else weights.repeat(count))
+
+
+def check_allowed(actions: Actions, labels: np.ndarray, mask: Flags, who: str) -> None:
+    """Raise a `ValueError` that begins with `who`, if the mask forbids one of the packed labels."""
+    allowed = actions.allowed(labels, mask)
+    if not all_set(allowed):
+        row = int(allowed.argmin())
+        raise ValueError(f"{who} {labels[row]}, which the action mask {mask[row].astype(int)} forbids")
 
 
 def _numbers(value: object) -> np.ndarray:
@@ -60,7 +66,7 @@ def _probabilities(actions: Actions, given: object, labels: np.ndarray, mask: Fl
     if mask is None:
         mask = np.ones((len(labels), actions.mask_width), bool)
     masks = split_columns(mask, [part.mask_width for part in actions.parts])
-    return np.hstack(list(map(_leaf_probabilities, actions.parts, pieces, actions.split(labels), masks)))
+    return np.concatenate(list(map(_leaf_probabilities, actions.parts, pieces, actions.split(labels), masks)), axis=1)
 
 
 def _leaf_probabilities(leaf: Actions, given: object, labels: np.ndarray, mask: Flags) -> np.ndarray:
@@ -82,11 +88,12 @@ def _leaf_probabilities(leaf: Actions, given: object, labels: np.ndarray, mask: 
         chances = np.stack([1 - chances, chances], axis=2).reshape(rows, -1)
     groups = []
     for group, allowed in zip(leaf.groups(chances), leaf.groups(mask)):
-        if not ((group >= 0).all() and (abs(group.sum(1) - 1) <= _ROUNDING).all()):
+        if not (all_set(group >= 0) and all_set(abs(group.sum(1) - 1) <= _ROUNDING)):
             raise ValueError("which must lie in [0, 1] and sum to 1 over an entry's choices. Put logits into a softmax")
-        total = (group * allowed).sum(1, keepdims=True)
-        if not total.all():
+        group = group * allowed
+        total = group.sum(1, keepdims=True)
+        if not all_set(total > 0):
             raise ValueError("which leave no chance to any action that the mask allows")
-        groups.append(group * allowed / total)
+        groups.append(group / total)
     chances = np.hstack(groups)
     return chances[:, 1::2] if leaf.binary else chances

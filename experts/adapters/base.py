@@ -6,12 +6,13 @@ from collections.abc import Callable
 import numpy as np
 
 from imitation_envs.adapters.base import EnvAdapter
-from imitation_envs.experts.adapters.answers import check_answers
+from imitation_envs.experts.adapters.answers import check_allowed, check_answers
 from imitation_envs.experts.base import Answer, AnyExpert
 from imitation_envs.learning.player import PolicyPlayer
 from imitation_envs.learning.policy import Inputs, Policy
 from imitation_envs.spaces.clipping import Clipping
 from imitation_envs.spaces.compatibility import check_spaces
+from imitation_envs.spaces.flags import any_set
 from imitation_envs.spaces.nested import take
 from imitation_envs.spaces.types import Batch, Flags, Index
 
@@ -104,20 +105,22 @@ class ExpertAdapter(ABC):
 
     def _keep_many(self, env_indices: np.ndarray, answers: object, labels: np.ndarray, answered: Flags) -> None:
         actions, mask, count = self.adapter.actions, self.adapter.mask, len(env_indices)
-        if mask is None and not isinstance(answers, Answer):
-            rows = slice(None) if count == len(labels) else env_indices  # a slice is quicker
-            labels[rows] = actions.check_many(answers, count, self.who, self.clipping)
-            answered[rows] = True
-        else:
-            checked = self._check(answers, count, None if mask is None else mask[env_indices], self.who)
-            self._store(env_indices, checked, labels, answered)
+        rows = slice(None) if count == len(labels) else env_indices  # a slice is quicker
+        if isinstance(answers, Answer):
+            checked = self._check(answers, count, None if mask is None else mask[rows], self.who)
+            self._store(rows, checked, labels, answered)
+            return
+        packed = actions.check_many(answers, count, self.who, self.clipping)
+        if mask is not None and not self.as_policy:
+            check_allowed(actions, packed, mask[rows], self.who)
+        labels[rows], answered[rows] = packed, True
 
     def _check(self, answers: object, count: int, mask: Flags | None, who: str) -> Answer:
         return check_answers(self.adapter.actions, answers, count, None if self.as_policy else mask, who, self.clipping)
 
     def _store(self, where: Index | int, checked: Answer, labels: np.ndarray, answered: Flags) -> None:
         labels[where] = checked.action
-        if np.any(checked.weight != 1):
+        if any_set(np.not_equal(checked.weight, 1)):
             if self.weights is None:
                 self.weights = np.ones(len(labels), np.float32)
             self.weights[where] = checked.weight
@@ -166,7 +169,7 @@ class TableAdapter(ExpertAdapter):
     """A mapping or an array, in which the observation is looked up."""
 
     def _label(self, query_mask: Flags, labels: np.ndarray, answered: Flags) -> None:
-        for env_index in np.flatnonzero(query_mask).tolist():
+        for env_index in query_mask.nonzero()[0].tolist():
             answer = self.expert[self.batcher.row(self.observations, env_index)]
             self._keep_one(env_index, answer, labels, answered)
 

@@ -12,6 +12,7 @@ from imitation_envs.adapters.subenvs import SubEnvObjects
 from imitation_envs.experts.adapters.action_wrappers import OuterActions
 from imitation_envs.experts.adapters.base import ExpertAdapter, take_answer
 from imitation_envs.experts.base import Expert, Oracle, privileged
+from imitation_envs.spaces.flags import all_set, any_set
 from imitation_envs.spaces.types import Action, Flags, Observation
 
 
@@ -27,11 +28,10 @@ class OracleAdapter(ExpertAdapter):
 
     def _label(self, query_mask: Flags, labels: np.ndarray, answered: Flags) -> None:
         game, state = self._base.game, self._base.state
-        asks_all = 0 not in query_mask.tobytes()  # many times as quick as `all` on a few flags
-        if asks_all and not self._to_outer.rescalings and self.adapter.mask is None:
+        if all_set(query_mask) and not self._to_outer.rescalings and self.adapter.mask is None:
             labels[:] = self.expert.label(game, state)  # these need no check
             answered.fill(True)
-        elif query_mask.any():
+        elif any_set(query_mask):
             answers = self._to_outer(self.expert.label(game, state[query_mask]))
             self._keep_many(query_mask.nonzero()[0], answers, labels, answered)
 
@@ -123,7 +123,8 @@ class MemoryAdapter(ExpertAdapter):
     def observe(self, executed: np.ndarray) -> None:
         """Tell each copy what its sub-env is about to play."""
         adapter = self.adapter
-        heard = {index: (adapter.to_env(adapter.actions.one(executed, index)),) for index in _indices(adapter.live)}
+        playing = _indices(adapter.live[: adapter.taking_part])
+        heard = {index: (adapter.to_env(adapter.actions.one(executed, index)),) for index in playing}
         list(self._experts.call("observe", heard))
 
 

@@ -14,10 +14,12 @@ from gymnasium import spaces
 
 from imitation_envs.adapters import normalizers
 from imitation_envs.adapters.game_states import can_restore, game_states, restore_games
+from imitation_envs.adapters.idling import can_idle
 from imitation_envs.adapters.masks import MaskReader
 from imitation_envs.adapters.metadata import read_metadata
 from imitation_envs.adapters.views import View, ViewArgument, batched
 from imitation_envs.spaces.actions import Actions
+from imitation_envs.spaces.flags import all_set
 from imitation_envs.spaces.nested import Batcher, join, leaves, put, split, take
 from imitation_envs.spaces.tensors import PLAIN_TYPES, TensorMaker, is_tensor, to_numpy
 from imitation_envs.spaces.types import Batch, Flags
@@ -37,6 +39,7 @@ class EnvAdapter(ABC):
         views: `learner_obs` and `expert_obs`, as they were given.
         uses_tensors: whether the env speaks torch. That is known from the first reset on.
         live: the sub-envs whose next action will be played. The others wait for a reset.
+        taking_part: how many sub-envs, from the first on, anybody looks at. It is all, except under `only_first`.
         rng: for mixing and for mixtures. It is never the env's own generator.
         reward, terminated, truncated: those of the latest step.
         ended: which episodes the latest step ended; None if it ended none.
@@ -44,7 +47,8 @@ class EnvAdapter(ABC):
     """
 
     # What changes at each step. Python reads an object's attributes more slowly once its `__dict__` has thirty.
-    __slots__ = ("__dict__", "_mask", "clock", "ended", "live", "next_obs", "obs", "reward", "terminated", "truncated")
+    __slots__ = ("__dict__", "_is_stuck", "_mask", "began", "clock", "ended", "expert_obs", "live", "next_obs", "obs")
+    __slots__ += ("reward", "terminated", "truncated")
 
     reward: Any
     terminated: Any
@@ -54,7 +58,7 @@ class EnvAdapter(ABC):
 
     def __init__(self, env: Any, num_envs: int, raw_space: spaces.Space, action_space: spaces.Space) -> None:
         self.env = env
-        self.num_envs = num_envs
+        self.num_envs = self.taking_part = self._stepped = num_envs
         self.action_space = action_space
         self.actions = Actions(action_space)
         self.action_shape = (num_envs, *self.actions.shape)
@@ -97,6 +101,17 @@ class EnvAdapter(ABC):
 
     def reset_ended(self) -> None:  # noqa: B027
         """After a step, reset the sub-envs that have ended and that the env will not reset."""
+
+    @contextlib.contextmanager
+    def only_first(self, count: int) -> Iterator[None]:
+        """Meanwhile only so many sub-envs matter. Where the others are objects of their own, they stand still."""
+        before = self.taking_part, self._stepped
+        self.taking_part = count
+        self._stepped = count if can_idle(self.env) else self.num_envs
+        try:
+            yield
+        finally:
+            self.taking_part, self._stepped = before
 
     @property
     def steps(self) -> np.ndarray:
@@ -233,10 +248,13 @@ class EnvAdapter(ABC):
 
     def _set_mask(self, mask: Flags | None) -> None:
         if mask is not None:
-            mask = mask | ~self.live[:, None]
+            if self._stepped < self.num_envs and self._mask is not None:
+                mask = np.concatenate([mask[: self._stepped], self._mask[self._stepped :]])
+            if not all_set(self.live):
+                mask = mask | ~self.live[:, None]
             self._is_plain = False
         self._mask = mask
-        self._is_stuck = mask is not None and not self.actions.allows_any(mask).all()
+        self._is_stuck = mask is not None and not all_set(self.actions.allows_any(mask))
 
     def _begin(self, where: Flags, seed: Seed) -> None:
         """Account for sub-envs that were reset."""

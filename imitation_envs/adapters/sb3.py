@@ -8,10 +8,12 @@ import numpy as np
 from stable_baselines3.common.vec_env import VecEnv, VecEnvWrapper, VecNormalize
 
 from imitation_envs.adapters.base import EnvAdapter, Options, Seed, options_of_each
+from imitation_envs.adapters.idling import stepping_first
 from imitation_envs.adapters.layers import layers
 from imitation_envs.adapters.masks import INFO_KEY
 from imitation_envs.adapters.sb3_normalize import FINAL_KEY, RawObservations
 from imitation_envs.adapters.vector import twin_of
+from imitation_envs.spaces.flags import any_set
 from imitation_envs.spaces.nested import take
 from imitation_envs.spaces.types import Action, Flags
 
@@ -61,7 +63,10 @@ class SB3Adapter(EnvAdapter):
 
     def step(self, actions: np.ndarray) -> Any:
         self.env.step_async(self.actions_of(actions))
-        return self.wait()
+        if self._stepped == self.num_envs:
+            return self.wait()
+        with stepping_first(self.env, self._stepped):
+            return self.wait()
 
     def wait(self) -> Any:
         """Finish a step that `step_async` began."""
@@ -79,7 +84,7 @@ class SB3Adapter(EnvAdapter):
         self.clock += 1
         ended = np.array(dones, bool)
         self.terminated, self.truncated, self.ended = self.nobody, self.nobody, None
-        if np.count_nonzero(ended):
+        if any_set(ended):
             self._end_episodes(ended, infos, finals, previous)
             infos = [new if done else old for old, new, done in zip(infos, self._base.reset_infos, dones)]
         self._read_mask(infos)
@@ -95,8 +100,9 @@ class SB3Adapter(EnvAdapter):
 
     def _read_mask(self, infos: Sequence[dict[str, Any]]) -> None:
         """Update the mask, given the info that came with each sub-env's present observation."""
+        infos = infos[: self._stepped]
         if self._masks.has_method:
-            self._set_mask(self._masks.ask(self.live))
+            self._set_mask(self._masks.ask(self.live[: self._stepped]))
         elif self._mask is not None or any(INFO_KEY in info for info in infos):
             self._set_mask(self._masks.of_rows(enumerate(info.get(INFO_KEY) for info in infos)))
 

@@ -8,10 +8,12 @@ from gymnasium import spaces
 from gymnasium.vector import AutoresetMode
 
 from imitation_envs.adapters.base import EnvAdapter, Options, Seed, options_of_each
+from imitation_envs.adapters.idling import stepping_first
 from imitation_envs.adapters.infos import FINAL_OBS_KEYS, as_numpy, final_obs_key, has_row, row_of
 from imitation_envs.adapters.layers import find_attribute, is_game, is_native, layers
 from imitation_envs.adapters.masks import INFO_KEY
 from imitation_envs.adapters.subenvs import in_each
+from imitation_envs.spaces.flags import all_set, any_set
 from imitation_envs.spaces.nested import take
 from imitation_envs.spaces.types import Batch, Flags
 
@@ -89,7 +91,12 @@ class VectorAdapter(EnvAdapter):
 
     def step(self, actions: np.ndarray) -> Any:
         previous = self.obs
-        result = observations, reward, terminated, truncated, info = self.env.step(self.actions_of(actions))
+        if self._stepped == self.num_envs:
+            result = self.env.step(self.actions_of(actions))
+        else:
+            with stepping_first(self.env, self._stepped):
+                result = self.env.step(self.actions_of(actions))
+        observations, reward, terminated, truncated, info = result
         self.show(self.raw_batcher.many(observations))
         self.next_obs = self.obs
         if self._make_tensors is not None:
@@ -98,11 +105,12 @@ class VectorAdapter(EnvAdapter):
         self.terminated, self.truncated = np.array(terminated, bool), np.array(truncated, bool)
         self.clock += 1
         ended = self.terminated | self.truncated
-        self.ended = ended if np.count_nonzero(ended) else None
+        self.ended = ended if any_set(ended) else None
         if self.ended is not None and not self._mode_is_stated and final_obs_key(info):
             self._mode = AutoresetMode.SAME_STEP
         if self._mode is not AutoresetMode.SAME_STEP:
-            self.began = np.where(self.live, self.began, self.clock)
+            if not all_set(self.live):
+                self.began = np.where(self.live, self.began, self.clock)
             self.live = ~ended
         elif self.ended is not None:
             self._restarted(ended, self._final_observations(info, ended), previous)
@@ -122,8 +130,9 @@ class VectorAdapter(EnvAdapter):
 
     def _read_mask(self, info: dict[str, Any], changed: Flags) -> None:
         """Update the mask of the sub-envs that have a new observation."""
+        live = self.live[: self._stepped]
         if self._masks.has_method:
-            self._set_mask(self._masks.ask(self.live))
+            self._set_mask(self._masks.ask(live))
             return
         if INFO_KEY not in info and self._mask is None:
             return
@@ -133,7 +142,7 @@ class VectorAdapter(EnvAdapter):
             mask = self._masks.of_batch(given)
         else:
             column = {INFO_KEY: given, f"_{INFO_KEY}": flags}
-            rows = {index: row_of(column, index, self.num_envs) for index in np.flatnonzero(self.live).tolist()}
+            rows = {index: row_of(column, index, self.num_envs) for index in np.flatnonzero(live).tolist()}
             mask = self._masks.of_rows((index, row.get(INFO_KEY)) for index, row in rows.items())
         if mask is not None and self._mask is not None:
             mask = np.where(changed[:, None], mask, self._mask)

@@ -108,7 +108,8 @@ def evaluate_on(
                 adapter.reset(seed + first)
             for part in split(adapter.observation_space, adapter.obs):
                 starts = zlib.crc32(part.tobytes(), starts)
-            played += play_episodes(adapter, driver, min(adapter.num_envs, count - first), max_steps, has_lives)
+            with adapter.only_first(min(adapter.num_envs, count - first)):
+                played += play_episodes(adapter, driver, adapter.taking_part, max_steps, has_lives)
     return summarise(played, adapter.metadata, starts)
 
 

@@ -26,15 +26,18 @@ class MaskLayout(ActionLayout):
         self._choosing = np.flatnonzero(~self.in_box)  # the entries that a mask covers
         self._choices = self.sizes[self._choosing]
         self._starts = np.cumsum(self._choices) - self._choices  # where each begins in the mask
+        self._offsets = self._starts - self.low[self._choosing].astype(int)  # from a value to its place there
         self.mask_width = int(self._choices.sum())
 
     def allowed(self, actions: Batch, mask: Flags) -> Flags:
         """For each row, whether the mask allows its action."""
-        return self._allowed_entries(self.to_values(actions), mask).all(1)
+        entries = self._allowed_entries(self.to_values(actions), mask)
+        return entries[:, 0] if self._is_discrete else entries.all(1)
 
     def allows_any(self, mask: Flags) -> Flags:
         """For each row, whether the mask leaves every entry a choice."""
-        return np.logical_or.reduceat(mask, self._starts, axis=1).all(1)
+        entries = np.logical_or.reduceat(mask, self._starts, axis=1)
+        return entries[:, 0] if self._is_discrete else entries.all(1)
 
     def obey(self, actions: Batch, mask: Flags) -> np.ndarray:
         """Packed actions, in which each forbidden entry has been replaced by its first allowed choice."""
@@ -88,8 +91,8 @@ class MaskLayout(ActionLayout):
         return count == 1 or np.ndim(given[0]) == 2
 
     def _allowed_entries(self, values: np.ndarray, mask: Flags) -> Flags:
-        choices = (values[:, self._choosing] - self.low[self._choosing]).astype(int)
-        return np.take_along_axis(mask, self._starts + choices, axis=1)
+        columns = values.take(self._choosing, axis=1).astype(int) + self._offsets
+        return mask[np.arange(len(mask))[:, None], columns]
 
     def _best_choices(self, preferences: np.ndarray) -> np.ndarray:
         """The value of each covered entry's best choice, given a number in the place of each of the mask's flags."""

@@ -1,11 +1,13 @@
 """Batches of actions in three forms: nested as their space is, packed into one array, and as a matrix of values."""
 
+import itertools
 from typing import Any
 
 import numpy as np
 from gymnasium import spaces
 
 from imitation_envs.spaces.features import categories
+from imitation_envs.spaces.flags import any_set
 from imitation_envs.spaces.nested import join, leaves, paths, split
 from imitation_envs.spaces.types import Action, Batch
 
@@ -70,7 +72,7 @@ class ActionLayout:
     def _pack_parts(self, arrays: list[np.ndarray]) -> np.ndarray:
         packed = np.empty(len(arrays[0]), self.dtype)
         for name, array in zip(self._fields, arrays):
-            packed[name] = np.reshape(array, packed[name].shape)
+            packed[name] = np.asarray(array).reshape(packed[name].shape)
         return packed
 
     def unpack(self, actions: Batch) -> Batch:
@@ -89,8 +91,9 @@ class ActionLayout:
 
     def to_values(self, actions: Batch) -> np.ndarray:
         """Nested or packed actions as a (rows, width) matrix."""
-        columns = [np.reshape(array, (-1, part.width)) for part, array in zip(self.parts, self.split(actions))]
-        return np.hstack(columns) if self.nested else columns[0]
+        if not self.nested:
+            return np.asarray(actions).reshape(-1, self.width)
+        return np.hstack([part.to_values(array) for part, array in zip(self.parts, self.split(actions))])
 
     def from_values(self, values: np.ndarray) -> np.ndarray:
         """The packed actions nearest to a (rows, width) matrix. NaN counts as 0."""
@@ -98,7 +101,7 @@ class ActionLayout:
             columns = split_columns(values, [part.width for part in self.parts])
             return self._pack_parts([part.from_values(block) for part, block in zip(self.parts, columns)])
         missing = np.isnan(values)
-        if np.count_nonzero(missing):
+        if any_set(missing):
             values = np.where(missing, 0, values)
         values = np.minimum(np.maximum(values, self._floor), self._ceiling)
         if self.dtype.kind != "f" and values.dtype.kind == "f":
@@ -112,7 +115,7 @@ class ActionLayout:
 
 def split_columns(matrix: np.ndarray, widths: list[int] | np.ndarray) -> list[np.ndarray]:
     """A matrix cut into blocks of columns. Plain slices are used, so a tensor may stand for it."""
-    ends = np.cumsum(widths).tolist()
+    ends = list(itertools.accumulate(map(int, widths)))
     return [matrix[..., start:end] for start, end in zip([0, *ends], ends)]
 
 

@@ -14,9 +14,11 @@ from imitation_envs.data.tables import NO_ENV
 from imitation_envs.experts.adapters.remote import RemoteAdapter
 from imitation_envs.learning.policy import Policy
 from imitation_envs.runner import Driver, PolicyDriver, play
+from imitation_envs.spaces.flags import count_set
 from imitation_envs.wrappers.hooks import StepHook
 from imitation_envs.wrappers.labeller import Labeller
 from imitation_envs.wrappers.late_labels import LateLabels
+from imitation_envs.wrappers.thinning import FirstEnvs
 
 
 @dataclass(frozen=True)
@@ -37,6 +39,10 @@ class Plan:
     hooks: list[StepHook]
     quota: Quota
 
+    def width(self, num_envs: int) -> int:
+        """How many of a batch's sub-envs take part."""
+        return min([num_envs, *(hook.count for hook in self.hooks if isinstance(hook, FirstEnvs))])
+
 
 @dataclass
 class Counts:
@@ -55,11 +61,11 @@ class Counts:
 
     def add_step(self, step: Step) -> None:
         """Count a step that has been played."""
-        late = len(step.late or ())
-        answers = int(np.count_nonzero(step.expert_queried)) + late
+        late = len(step.late) if step.late else 0
+        answers = count_set(step.expert_queried) + late
         self.ticks += 1
-        self.steps += int(np.count_nonzero(step.live))
-        self.labels += int(np.count_nonzero(step.labelled)) + late
+        self.steps += count_set(step.live)
+        self.labels += count_set(step.labelled) + late
         self.answers += answers
         self.queries += answers + step.rollout_queries
 
@@ -121,7 +127,8 @@ def collecting(labeller: Labeller, plan: Plan, counts: Counts, policy: PolicyDri
     before = labeller.beta, labeller.hooks
     try:
         labeller.beta, labeller.hooks, labeller.driver = plan.beta, plan.hooks, policy
-        yield steps()
+        with adapter.only_first(plan.width(adapter.num_envs)):
+            yield steps()
     finally:
         labeller.beta, labeller.hooks = before
         labeller.driver = None

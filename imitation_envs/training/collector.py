@@ -21,6 +21,7 @@ from imitation_envs.wrappers.labeller import Labeller
 PAUSE_SECONDS = 2.0  # between two chances to save and to show progress
 PAUSE_BYTES = 1 << 26  # of new rows, at most, between two such chances
 _LONGEST_REWIND = 10_000  # steps
+_REWIND_BYTES = 1 << 26  # of their actions, at most
 
 
 class Collector:
@@ -39,6 +40,7 @@ class Collector:
         self._owed: list[int] = []  # steps whose late answers an earlier call did not get
         self._seed = 0  # of the last restart
         self._trail: list[Any] | None = None  # the actions since then, unless they are too many
+        self._width = labeller.adapter.num_envs  # the sub-envs that take part
 
     def total(self) -> Counts:
         """What the round under way has collected."""
@@ -54,7 +56,9 @@ class Collector:
         labeller, self.plan = self.labeller, plan
         restore_hooks(plan.hooks, self._positions[0])
         self._positions = [{}]
-        self._driver = PolicyDriver(plan.policy, labeller.adapter, memory_after(plan.policy, labeller.recorder))
+        self._width = plan.width(labeller.adapter.num_envs)
+        memory = memory_after(plan.policy, labeller.recorder, self._width)
+        self._driver = PolicyDriver(plan.policy, labeller.adapter, memory, self._width)
         labeller.late_labels = late_labels_for(labeller, plan)
         if labeller.late_labels:
             labeller.late_labels.ask_again(self._owed)
@@ -80,13 +84,16 @@ class Collector:
         counts, steps = self.counts[0], self.labeller.dataset.steps
         deadline = time.monotonic() + PAUSE_SECONDS
         most_steps = counts.steps + PAUSE_BYTES // steps.row_bytes
+        action_bytes = self.labeller.adapter.num_envs * steps.layouts["executed_action"].row_bytes
+        longest_trail = min(_LONGEST_REWIND, _REWIND_BYTES // action_bytes)
         self.settled, first_row = False, steps.size
         try:
             with collecting(self.labeller, plan, counts, self._driver) as played:
                 for step in played:
                     if self._trail is not None:
                         self._trail.append(step.executed_action)
-                        self._trail = self._trail if len(self._trail) <= _LONGEST_REWIND else None
+                        if len(self._trail) > longest_trail:
+                            self._trail = None
                     if time.monotonic() > deadline or counts.steps > most_steps:
                         break
         except BaseException:
@@ -121,8 +128,9 @@ class Collector:
             return
         trail = self._trail or []
         adapter.reset(self._seed)
-        for _ in itertools.islice(play(adapter, iter(trail).__next__), len(trail)):
-            pass
+        with adapter.only_first(self._width):
+            for _ in itertools.islice(play(adapter, iter(trail).__next__), len(trail)):
+                pass
         adapter.reset_ended()
         adapter.rng = rng
         if not data_equivalence(adapter.obs, obs, exact=True):

@@ -17,13 +17,17 @@ _LOSS_EPISODES = 8  # the same, for a policy with a memory
 _LATE_STEP = 1 << 30  # at which a per-step policy plays its newest member
 
 
-def memory_after(policy: Policy | None, recorder: Recorder) -> State:
-    """The memory that the policy would have, had it seen the recorder's open episodes from their start."""
+def memory_after(policy: Policy | None, recorder: Recorder, width: int | None = None) -> State:
+    """The memory that the policy would have, had it seen the recorder's open episodes from their start.
+
+    With a `width`, it is that of the first sub-envs only.
+    """
     if policy is None or not has_memory(policy):
         return ()
-    player = PolicyPlayer(policy, len(recorder.last_rows))
+    last_rows = recorder.last_rows[:width].tolist()
+    player = PolicyPlayer(policy, len(last_rows))
     by_last_row = {rows[-1]: rows for rows in recorder.dataset.episode_steps()}
-    episodes = [by_last_row.get(row, np.zeros(0, int)) for row in recorder.last_rows.tolist()]
+    episodes = [by_last_row.get(row, np.zeros(0, int)) for row in last_rows]
     for _ in _replay(player, recorder.dataset, episodes):
         pass
     return player.state

@@ -71,7 +71,7 @@ class _Work:
         self._counts = job.counts
         self._first_tick, self._first_step = job.counts.ticks, job.counts.steps
         self._rows_after: list[int] = []  # each tick
-        self._driver = PolicyDriver(plan.policy, adapter, job.memory)
+        self._driver = PolicyDriver(plan.policy, adapter, job.memory, plan.width(adapter.num_envs))
         labeller.expert_adapter.may_abstain = any(hook.lets_expert_abstain for hook in plan.hooks)
         labeller.record_into(Dataset(adapter.observation_space, adapter.action_space))
         labeller.late_labels = late_labels_for(labeller, plan)
