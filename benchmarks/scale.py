@@ -1,11 +1,14 @@
 """Kills at random moments, the speed-up from workers, and time and memory on large datasets."""
 
+import contextlib
 import multiprocessing
 import random
 import subprocess
 import sys
 import tempfile
+import threading
 import time
+from collections.abc import Iterator
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from typing import Any
@@ -15,7 +18,7 @@ import numpy as np
 from sklearn.linear_model import Ridge
 
 from imitation_envs import Dataset, load_policy
-from imitation_envs.experiments.report import Table
+from imitation_envs.comparison.report import Table
 from imitation_envs.wrappers import DAggerWrapper, VectorDAggerWrapper
 from measure import ROOT
 
@@ -74,46 +77,70 @@ def workers() -> Table:
     rows, alone = [], 0.0
     for engine, count in [("local", 1), ("local", 2), ("ray", 2)]:
         env, began = DAggerWrapper(gym.make(KART), slow_expert), time.perf_counter()
-        run = env.learn(Ridge(), rounds=4, seed=0, eval_episodes=0, workers=count, engine=engine, progress=False)
+        options: Any = {"rounds": 4, "steps_per_round": 1000, "seed": 0, "eval_episodes": 0, "progress": False}
+        run = env.learn(Ridge(), workers=count, engine=engine, **options)
         whole, later = time.perf_counter() - began, 3000 / sum(record["seconds"] for record in run.history[1:])
         alone = alone or later
         rows.append([engine, str(count), f"{later:.0f}", f"{later / alone:.2f}x", f"{whole - 4000 / later:.1f}"])
     return Table("An expert that takes 5 ms", ["engine", "workers", "labels a second", "ratio", "start, s"], rows)
 
 
-def _collect(labels: int, settings: dict[str, Any]) -> list[str]:
-    """In a new process, so that its peak memory is this run's."""
-    from stable_baselines3 import PPO
+def _heap() -> int:
+    """The bytes of anonymous memory in use. Mapped files do not count, since the system may drop them."""
+    return 1024 * int(Path("/proc/self/status").read_text().partition("RssAnon:")[2].split()[0])
 
-    from imitation_envs.learning import SB3Learner
 
-    def learn(labels: int, folder: str) -> Dataset:
-        env = VectorDAggerWrapper(gym.make_vec(KART, 100 if settings else 1000, **settings))
+@contextlib.contextmanager
+def _heap_samples() -> Iterator[list[int]]:
+    """A list that is given the size of the heap every 5 ms, as the system keeps no peak of that."""
+    samples, done = [_heap()], threading.Event()
+
+    def watch() -> None:
+        while not done.wait(0.005):
+            samples.append(_heap())
+
+    watcher = threading.Thread(target=watch)
+    watcher.start()
+    try:
+        yield samples
+    finally:
+        done.set()
+        watcher.join()
+
+
+def _learn(kind: str, learner_name: str, labels: int, folder: str) -> Dataset:
+    settings: Any = {"obs_type": "pixels"} if kind == "frames" else {}
+    learner = None
+    if learner_name == "PPO":
+        from stable_baselines3 import PPO
+
+        from imitation_envs.learning import SB3Learner
+
         model = PPO("CnnPolicy" if settings else "MlpPolicy", gym.make(KART, **settings), n_steps=64)
         learner = SB3Learner(model, epochs=0, min_steps=10)
-        options: Any = {"rounds": 5, "steps_per_round": labels // 5, "eval_episodes": 0, "progress": False}
-        env.learn(learner, beta=1, checkpoint=folder, seed=0, **options)
-        return env.dataset
+    env = VectorDAggerWrapper(gym.make_vec(KART, 100 if settings else 1000, **settings))
+    options: Any = {"rounds": 5, "steps_per_round": labels // 5, "eval_episodes": 0, "progress": False}
+    env.learn(learner, beta=1, checkpoint=folder, seed=0, **options)
+    return env.dataset
 
+
+def _memory_row(kind: str, learner_name: str, labels: int) -> list[str]:
+    """Collect and fit, and then open the labels and the finished run again. It needs a process of its own."""
     with tempfile.TemporaryDirectory() as small, tempfile.TemporaryDirectory() as large:
-        learn(500, small)
-        before, began = _memory("VmRSS"), time.process_time()
-        dataset = learn(labels, large)
-    seconds, peak = time.process_time() - began, _memory("VmHWM") - before
-    raw = dataset.observations.nbytes + dataset.expert_actions.nbytes
-    sizes = [f"{dataset.nbytes / 1e6:,.0f}", f"{peak / dataset.nbytes:.2f}x", f"{peak / raw:.2f}x"]
-    return [f"{labels:,} {'frames' if settings else 'states'}", f"{1e6 * seconds / labels:.2f}", *sizes]
-
-
-def _memory(field: str) -> int:
-    """Bytes, from /proc: `getrusage` would count the parent's peak too."""
-    return 1024 * int(Path("/proc/self/status").read_text().partition(f"{field}:")[2].split()[0])
+        _learn(kind, learner_name, 500, small)
+        began = time.process_time()
+        with _heap_samples() as heap:
+            stored = _learn(kind, learner_name, labels, large).nbytes
+            seconds = time.process_time() - began
+            assert len(Dataset.load(large)) == len(_learn(kind, learner_name, labels, large)) == labels
+    megabytes = [f"{size / 1e6:,.0f}" for size in (stored, max(heap), max(heap) - heap[0])]
+    return [f"{labels:,} {kind}", learner_name, f"{1e6 * seconds / labels:.2f}", *megabytes]
 
 
 def memory() -> Table:
-    pixels = {"obs_type": "pixels"}
-    sizes = [(2_500_000, {}), (10**7, {}), (50_000, pixels), (200_000, pixels)]
+    jobs = [("states", "PPO", labels) for labels in (10**6, 10**7)]
+    jobs += [("frames", name, labels) for name in ("default", "PPO") for labels in (30_000, 300_000)]
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), max_tasks_per_child=1) as pool:
-        rows = list(pool.map(_collect, *zip(*sizes)))
-    header = ["labels", "µs a label", "stored, MB", "peak over stored", "peak over observations and labels alone"]
-    return Table("Collecting, checkpointing and fitting", header, rows)
+        rows = list(pool.map(_memory_row, *zip(*jobs)))
+    header = ["labels", "learner", "µs a label", "stored, MB", "peak heap, MB", "of which the run's"]
+    return Table("Collecting, checkpointing, fitting and opening again", header, rows)

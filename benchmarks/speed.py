@@ -14,12 +14,14 @@ import gymnasium as gym
 import numpy as np
 from sklearn.ensemble import HistGradientBoostingClassifier, RandomForestClassifier
 from sklearn.linear_model import LogisticRegression, Ridge
+from sklearn.multiclass import OneVsOneClassifier
 from sklearn.neural_network import MLPClassifier, MLPRegressor
+from sklearn.svm import LinearSVC
 from stable_baselines3 import PPO, SAC
 from stable_baselines3.common.vec_env import DummyVecEnv
 
 from imitation_envs import make_vec_env
-from imitation_envs.experiments.report import Table
+from imitation_envs.comparison.report import Table
 from imitation_envs.experts import batched, make_expert
 from imitation_envs.wrappers import DAggerWrapper, SB3DAggerWrapper, VectorDAggerWrapper
 from measure import in_turn, peer, rate, stepping
@@ -106,19 +108,34 @@ def own_predict(learner: Any, policy: Any, obs: np.ndarray) -> Any:
     return policy.estimators[0].predict(obs[None])
 
 
+def prediction_row(name: str, task: str, learner: Any, labels: int = 1000) -> list[str]:
+    """The default learner has no `predict` of its own to be compared with."""
+    env = DAggerWrapper(gym.make(task), TASKS.get(task))
+    with warnings.catch_warnings(action="ignore"):
+        policy = env.learn(learner, rounds=1, steps_per_round=labels, seed=0, eval_episodes=0, progress=False).policy
+    seen = env.dataset.observations[:: labels // 20]
+
+    def rate_of(act: Callable[[np.ndarray], Any]) -> Callable[[], float]:
+        return functools.partial(rate, lambda: len(list(map(act, seen))))
+
+    if learner is None:
+        return [name, f"{1e6 / in_turn({name: rate_of(policy)}, 3)[name]:.1f}", "", ""]
+    own = functools.partial(own_predict, learner, policy)
+    wanted = np.clip(list(map(own, seen)), policy.actions.low, policy.actions.high)
+    assert np.allclose(np.ravel(list(map(policy, seen))), wanted.ravel(), atol=1e-4)
+    ours, theirs = in_turn({"ours": rate_of(policy), "theirs": rate_of(own)}, 3).values()
+    return [name, f"{1e6 / ours:.1f}", f"{1e6 / theirs:.0f}", f"{ours / theirs:.0f}x"]
+
+
 def predictions() -> Table:
-    rows, learners = [], {"CartPole-v1": [LogisticRegression(), MLPClassifier(), PPO("MlpPolicy", "CartPole-v1")]}
-    learners["CartPole-v1"] += [RandomForestClassifier(), HistGradientBoostingClassifier()]
-    learners["Pendulum-v1"] = [Ridge(), MLPRegressor(), SAC("MlpPolicy", "Pendulum-v1")]
-    for task, learner in [(name, one) for name, ones in learners.items() for one in ones]:
-        env = DAggerWrapper(gym.make(task), TASKS[task])
-        with warnings.catch_warnings(action="ignore"):
-            policy = env.learn(learner, rounds=1, seed=0, eval_episodes=0, progress=False).policy
-        seen, own = env.dataset.observations[::20], functools.partial(own_predict, learner, policy)
-        assert np.allclose(np.ravel(list(map(policy, seen))), np.clip(list(map(own, seen)), -2, 2).ravel(), atol=1e-4)
-        works = [lambda act=act, seen=seen: len(list(map(act, seen))) for act in (policy, own)]
-        ours, theirs = in_turn({work: functools.partial(rate, work) for work in works}, 3).values()
-        rows.append([type(learner).__name__, f"{1e6 / ours:.1f}", f"{1e6 / theirs:.0f}", f"{ours / theirs:.0f}x"])
+    classifiers = [LogisticRegression(), MLPClassifier(), PPO("MlpPolicy", "CartPole-v1")]
+    classifiers += [RandomForestClassifier(), HistGradientBoostingClassifier()]
+    regressors = [Ridge(), MLPRegressor(), SAC("MlpPolicy", "Pendulum-v1")]
+    rows = [prediction_row(type(learner).__name__, "CartPole-v1", learner) for learner in classifiers]
+    rows += [prediction_row(type(learner).__name__, "Pendulum-v1", learner) for learner in regressors]
+    all_pairs = OneVsOneClassifier(LinearSVC())
+    rows.append(prediction_row("`OneVsOneClassifier(LinearSVC())`, 26 letters", IDS["Handwriting"], all_pairs, 3000))
+    rows.append(prediction_row("the default learner", "Pendulum-v1", None))
     return Table("Microseconds for one action", ["learner", "`policy(obs)`", "its own `predict`", "ratio"], rows)
 
 
