@@ -17,19 +17,21 @@ from imitation_envs.adapters.base import EnvAdapter
 from imitation_envs.adapters.detached import Detached, detach_if_tied
 from imitation_envs.adapters.kinds import adapt_env
 from imitation_envs.adapters.layers import is_game, is_native, is_single, layers
+from imitation_envs.adapters.references import env_objects, first_reached
 from imitation_envs.algorithms.branches import Branch, GameBranch, take_rows
 from imitation_envs.common import pickling
 from imitation_envs.experts.adapters.base import BatchAdapter, ExpertAdapter, FunctionAdapter
 from imitation_envs.experts.adapters.kinds import adapt_expert
 from imitation_envs.experts.adapters.remote import RemoteAdapter
 from imitation_envs.experts.base import privileged
-from imitation_envs.runner import play
+from imitation_envs.runner import ExpertDriver, play
 
 # Wrappers that change no observation, action or reward. They go by name, as SB3 may not be installed.
 _ONLOOKERS = {"OrderEnforcing", "PassiveEnvChecker", "TimeLimit", "RecordEpisodeStatistics"}
 _ONLOOKERS |= {"Monitor", "VecMonitor", "GameVecEnv"}
 _FIXED = (*internals.SPEC_ATTRIBUTES, "class_attributes")  # of envs, and so left uncopied
 _DRAWING = {("pygame.time", "Clock"), ("pygame.surface", "Surface")}
+_FUNCTIONS = (FunctionAdapter, BatchAdapter, RemoteAdapter)
 _CHECKS = (1, 12, 6, 18)  # steps between two test copies; uneven, so that some fall in the middle of an episode
 _MEND = "Give the env, or a wrapper round it, get_state() and set_state(state) that cover all of its state"
 
@@ -129,31 +131,44 @@ class _CopySnapshots(Snapshots):
 
     def _compare(self, actions: list[np.ndarray]) -> None:
         adapter = self.adapter
+        # An expert that cannot be pointed at the copy may go on reading the env itself. Its answers show that.
+        asks = _refers_to_env(self.expert_adapter) and not self._closures
         try:
             with self._branch(np.arange(adapter.num_envs)) as branch:
-                copied = _play(branch.adapter, actions)
+                copy_played, copy_expert_saw = _play(branch.expert_adapter, actions, asks)
         except Exception as error:
             raise ValueError(
                 f"roll-outs need a snapshot of {adapter.env} and of the expert's memory, but copying them and "
                 f"playing on failed with {error!r}, as with envs that use EzPickle. {_MEND}"
             ) from error
-        if not data_equivalence(copied, _play(adapter, actions)):
+        played, expert_saw = _play(self.expert_adapter, actions, asks)
+        if not data_equivalence(copy_played, played):
             raise ValueError(
                 f"roll-outs need a snapshot of {adapter.env}, but a copy does not play on as the env does: "
                 f"it has lost its state, as envs that use EzPickle do. {_MEND}"
             )
+        if not data_equivalence(copy_expert_saw, expert_saw):
+            raise ValueError(
+                f"roll-outs play on a copy of {adapter.env}, but the expert or its view goes on reading the env "
+                f"itself. Pass the expert as privileged(fn), which is handed the env to read. Or: {_MEND}"
+            )
 
 
-def _play(adapter: EnvAdapter, actions: list[np.ndarray]) -> list[Any]:
-    remaining, seen = iter(actions), []
+def _play(expert_adapter: ExpertAdapter, actions: list[np.ndarray], asks: bool) -> tuple[list[Any], list[Any]]:
+    """What the env gave for these actions; and what the expert saw, with its answers if it `asks` for them."""
+    adapter, remaining = expert_adapter.adapter, iter(actions)
+    played, expert_saw = [], []
 
     def allowed_actions() -> np.ndarray:
+        expert_saw.append(adapter.expert_obs)
+        if asks:
+            expert_saw.append(ExpertDriver(expert_adapter).propose())
         return next(remaining) if adapter.mask is None else adapter.actions.obey(next(remaining), adapter.mask)
 
     for _ in itertools.islice(play(adapter, allowed_actions), len(actions)):
-        seen.append((adapter.obs, np.array(adapter.reward, float), adapter.ended))
+        played.append((adapter.obs, np.array(adapter.reward, float), adapter.ended))
     adapter.reset_ended()
-    return seen
+    return played, expert_saw
 
 
 def _is_scenery(value: Any) -> bool:
@@ -188,9 +203,16 @@ def _twin(adapter: EnvAdapter) -> EnvAdapter | None:
     return twin
 
 
+def _refers_to_env(expert_adapter: ExpertAdapter) -> bool:
+    """Whether the expert is a function that can reach the env, as through a closure or a global."""
+    if type(expert_adapter) not in _FUNCTIONS:
+        return False
+    return first_reached(expert_adapter.expert, env_objects(expert_adapter.adapter.env)) is not None
+
+
 def _closures(expert_adapter: ExpertAdapter) -> dict[int, Detached]:
     """By its id, an expert that refers to the env itself. In a roll-out it must refer to the copy."""
-    if type(expert_adapter) not in (FunctionAdapter, BatchAdapter, RemoteAdapter):
+    if type(expert_adapter) not in _FUNCTIONS:
         return {}
     detached = detach_if_tied(expert_adapter.expert, expert_adapter.adapter.env)
     return {id(expert_adapter.expert): detached} if detached else {}
@@ -200,5 +222,6 @@ def snapshots_for(expert_adapter: ExpertAdapter) -> Snapshots:
     """The fastest way to branch off the env that this expert is tied to."""
     reads_one_env = isinstance(expert_adapter.expert, privileged) and not is_native(expert_adapter.adapter.env)
     closures = _closures(expert_adapter)
-    twin = None if reads_one_env or closures or expert_adapter.remembers else _twin(expert_adapter.adapter)
+    needs_copies = reads_one_env or closures or _refers_to_env(expert_adapter) or expert_adapter.remembers
+    twin = None if needs_copies else _twin(expert_adapter.adapter)
     return _GameSnapshots(expert_adapter, twin) if twin else _CopySnapshots(expert_adapter, closures)

@@ -72,13 +72,15 @@ class Collector:
             self._play(self.plan)
             complete = self.counts[0].completes(self.plan.quota)
             all_in = late_labels is None or late_labels.wait(PAUSE_SECONDS if complete else 0)
-        except BaseException:
-            if late_labels:
-                late_labels.stop()
-            raise
         finally:
             self.counts[0].clipped += self.labeller.expert_adapter.newly_clipped()
         return complete and all_in
+
+    def stop(self) -> None:
+        """An error has ended the round. Bring the labels that are on their way into the dataset."""
+        if self.labeller.late_labels:
+            self.labeller.late_labels.stop()
+            self.counts[0].clipped += self.labeller.expert_adapter.newly_clipped()
 
     def _play(self, plan: Plan) -> None:
         counts, steps = self.counts[0], self.labeller.dataset.steps

@@ -19,7 +19,6 @@ _FEWEST_LABELS = 50  # in any later round; at most a sixth of a small budget
 _GROWTH = 0.25  # a round's labels, as a share of those so far
 _STRIDE = 4  # of the learner's steps to a label
 _PATIENCE = 50  # a round ends after this many steps for each label that it wants
-_SPARE_ROUNDS = 2  # to make up for rounds that have ended short
 _PASSES = 2  # the labels must last for this many whole episodes in each sub-env that takes part
 _USUAL_HORIZON = 500  # steps, of an env that states no time limit
 
@@ -84,14 +83,18 @@ class OwnRounds(Sizes):
 
     def quota(self, number: int, totals: Counts) -> Quota:
         """The labels that are missing, within a number of steps that ends a round even if nothing is asked."""
-        number = min(number, self.rounds - 1)
-        planned = self._ends[number] - (self._ends[number - 1] if number else 0)
-        missing = max(1, self._ends[number] - totals.labels)
+        if number < self.rounds:
+            target = self._ends[number]
+            planned = target - (self._ends[number - 1] if number else 0)
+        else:  # some rounds have ended short, or a checkpoint's budget has been raised
+            target = min(int(self.max_labels), totals.labels + self.steps_per_round)
+            planned = self.steps_per_round
+        missing = max(1, target - totals.labels)
         return Quota(steps=_PATIENCE * planned, labels=missing, answers=self.max_labels - totals.answers)
 
     def is_over(self, number: int, totals: Counts) -> bool:
         """Whether the budget is spent, or cannot be."""
-        return totals.labels >= self.max_labels or number >= self.rounds + _SPARE_ROUNDS
+        return totals.labels >= self.max_labels or totals.steps >= _PATIENCE * self.max_labels
 
     def hooks(self) -> list[StepHook]:
         """A wide batch is narrowed, and the learner's steps are thinned."""

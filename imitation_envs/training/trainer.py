@@ -142,11 +142,15 @@ class Trainer:
         if self.progress.needs_reset:
             self._restart()
         collector.begin(Plan(policy, beta, hooks, quota))
-        complete = False
-        while not complete:
-            complete = collector.advance()
-            self.save()
-            self._show(number + collector.total().share_of(quota), f"{len(self.dataset):,} labels")
+        try:
+            complete = False
+            while not complete:
+                complete = collector.advance()
+                self.save()
+                self._show(number + collector.total().share_of(quota), f"{len(self.dataset):,} labels")
+        except BaseException:
+            collector.stop()
+            raise
         if self.policy:
             self.record["held_out_loss"] = mean_loss(
                 self.policy, self._labels(slice(self._first_label, None)), self.dataset

@@ -1,5 +1,7 @@
 """In a roll-out, every kind of expert answers for the copy of the env, and is left as it was."""
 
+import threading
+
 import gymnasium as gym
 import numpy as np
 import pytest
@@ -55,6 +57,34 @@ def model(env):
 def test_the_labels_are_those_of_the_plain_function(make_expert, views):
     wanted, dataset = labelled(lambda env: lean), labelled(make_expert, **views)
     assert same_data(wanted, dataset) and np.ptp(dataset.weights) > 0
+
+
+def locked(function):
+    """The function in a closure that cannot be copied."""
+    lock = threading.Lock()
+
+    def call(obs):
+        with lock:
+            return function(obs)
+
+    return call
+
+
+@pytest.mark.parametrize(
+    "make_expert, views",
+    [
+        (lambda env: locked(lambda obs: lean(env.unwrapped.state)), {}),
+        (lambda env: lean, {"expert_obs": lambda env: locked(lambda obs: np.float32(env.unwrapped.state))}),
+    ],
+)
+def test_an_expert_that_cannot_be_kept_from_reading_the_real_env_is_refused(make_expert, views):
+    with pytest.raises(ValueError, match="goes on reading the env itself"):
+        labelled(make_expert, **views)
+
+
+def test_an_expert_may_read_what_the_real_env_never_changes():
+    dataset = labelled(lambda env: locked(lambda obs: lean(obs) % env.action_space.n))
+    assert same_data(labelled(lambda env: lean), dataset)
 
 
 class Counting(Policy):

@@ -2,12 +2,14 @@
 
 import errno
 import itertools
+import time
 
 import pytest
 from sklearn.linear_model import Ridge
 
 from imitation_envs import Dataset
 from imitation_envs.data import parts
+from imitation_envs.experts import remote
 from imitation_envs.training import collector
 from imitation_envs.wrappers import DAggerWrapper
 from toys import Clock, Counting, uneven, wrap
@@ -48,3 +50,27 @@ def test_a_new_wrapper_with_the_rescued_labels_keeps_the_budget(from_a_file, tmp
     env = DAggerWrapper(Clock(), expert, dataset=Dataset.load(tmp_path / "rescued") if from_a_file else env.dataset)
     run = env.learn(Ridge(), checkpoint=tmp_path / "run", **SIZES)
     assert expert.calls == run.history[-1]["queries"] == len(Dataset.load(tmp_path / "run")) == 30
+
+
+def test_answers_that_are_on_their_way_are_waited_for(tmp_path, monkeypatch):
+    answered = []
+
+    def slow(obs):
+        time.sleep(0.05)
+        answered.append(obs)
+        return 0
+
+    env = DAggerWrapper(Clock(), remote(slow))
+    with monkeypatch.context() as patch:
+        patch.setattr(collector, "PAUSE_SECONDS", 0)
+        fail_on_a_full_disk(env, 3, monkeypatch, checkpoint=tmp_path, beta=0)
+    assert len(env.dataset) == len(answered) > 0
+    env.learn(Ridge(), checkpoint=tmp_path, beta=0, **SIZES)
+    assert len(Dataset.load(tmp_path)) == len(answered) == 30
+
+
+def test_rows_that_workers_have_reported_stay_in_the_dataset(tmp_path, monkeypatch):
+    env = DAggerWrapper(Clock(), lambda obs: 0)
+    monkeypatch.setattr(collector, "PAUSE_SECONDS", 0)  # so each reports after a step, in the middle of its job
+    fail_on_a_full_disk(env, 1, monkeypatch, checkpoint=tmp_path, workers=2)
+    assert len(env.dataset) == 2

@@ -194,3 +194,11 @@ def test_a_validation_that_cannot_work_is_refused_before_any_label(keywords, cau
     with pytest.raises((TypeError, ValueError), match=cause):
         env.learn(Ridge(), **keywords)
     assert len(env.dataset) == 0
+
+
+@pytest.mark.parametrize("algorithm", [algorithms.dagger, algorithms.smile])
+def test_a_checkpoints_budget_may_be_raised_again_and_again(algorithm, tmp_path):
+    for budget in range(20, 70, 10):
+        env = DAggerWrapper(Clock(), lambda obs: 0)
+        algorithm(env, Ridge(), max_labels=budget, checkpoint=tmp_path, **QUIET)
+        assert len(env.dataset) == budget

@@ -83,11 +83,7 @@ class WorkerCollector(collector.Collector):
         first_tick = max(self.counts[index].ticks for index in busy)
         if not self._held:
             self._began, self._until_tick = time.monotonic(), first_tick + self._ticks
-        try:
-            self._run([index for index in busy if index not in self._held or self._held[index].paused])
-        except BaseException:
-            self._merge_held()
-            raise
+        self._run([index for index in busy if index not in self._held or self._held[index].paused])
         errors = [result.error for result in self._held.values() if result.error]
         if not errors and any(result.paused for result in self._held.values()):
             return False
@@ -99,6 +95,10 @@ class WorkerCollector(collector.Collector):
         in_room = collector.PAUSE_BYTES / (self.labeller.dataset.steps.row_bytes * self.labeller.adapter.num_envs)
         self._ticks = max(1, int(min(_MOST_GROWTH * played, in_time, in_room)))
         return not self._unfinished()
+
+    def stop(self) -> None:
+        """An error has ended the round. Bring the rows that are held into the dataset."""
+        self._merge_held()
 
     def _run(self, indices: list[int]) -> None:
         waits = {index: self._submit(index, extends=index in self._held) for index in indices}
