@@ -13,6 +13,7 @@ from imitation_envs.learning.policy import Inputs, Policy
 from imitation_envs.spaces.clipping import Clipping
 from imitation_envs.spaces.compatibility import check_spaces
 from imitation_envs.spaces.flags import any_set
+from imitation_envs.spaces.key_order import reordered_masks
 from imitation_envs.spaces.nested import take
 from imitation_envs.spaces.types import Batch, Flags, Index
 
@@ -219,7 +220,10 @@ class PolicyAdapter(BatchAdapter):
     def answer(self, env_indices: np.ndarray) -> object:
         """The policy's packed actions for these sub-envs."""
         adapter = self.adapter
-        inputs = Inputs(self.observations, adapter.steps, adapter.rng, adapter.mask)
+        mask = adapter.mask
+        if mask is not None:
+            mask = reordered_masks(mask, adapter.actions, self.player.policy.actions)
+        inputs = Inputs(self.observations, adapter.steps, adapter.rng, mask)
         if self.remembers:
             return take(np.asarray(self.player.act(inputs)), env_indices)
         return self.player.act(inputs.take(env_indices))

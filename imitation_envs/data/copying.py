@@ -13,6 +13,7 @@ from imitation_envs.data.recordings import fit_actions, fit_observations, space_
 from imitation_envs.data.tables import NO_ENV, Tables
 from imitation_envs.spaces.clipping import Clipping
 from imitation_envs.spaces.compatibility import check_spaces
+from imitation_envs.spaces.key_order import reordered_masks, reordered_scores
 from imitation_envs.spaces.nested import join, leaves, paths
 from imitation_envs.storage.table import Columns
 
@@ -41,7 +42,8 @@ def in_spaces[Made: Tables](source: Made, observation_space: Space, action_space
     target = type(source)(observation_space, action_space)
     if not source.guessed:
         check_spaces("dataset", source, target)
-        return source
+        if paths(source.action_space) == paths(action_space):  # or else its masks lie in another order
+            return source
     copy_steps(source, target)
     return target
 
@@ -82,6 +84,10 @@ def copy_steps(
         if source.expert_codec and target.expert_codec and "has_expert_view" in columns:
             columns |= target.expert_codec.pack(source.expert_codec.unpack(columns, slice(None)))
         columns |= _observations(source, target, columns, viewer) | _actions(source, target, columns, clipping)
+        if "action_mask" in columns:
+            columns["action_mask"] = reordered_masks(columns["action_mask"], source.actions, target.actions)
+        if "probabilities" in columns:
+            columns["probabilities"] = reordered_scores(columns["probabilities"], source.actions, target.actions)
         if not with_labels:
             columns = {name: column for name, column in columns.items() if name not in ("weight", "probabilities")}
             columns |= dict.fromkeys(("labelled", "expert_acted"), np.zeros(len(block), bool))
