@@ -73,7 +73,7 @@ def _leaf_probabilities(leaf: Actions, given: object, labels: np.ndarray, mask: 
     """Those of one array space. What the mask forbids gets none, and the other choices share its part."""
     rows = len(labels)
     if given is None:
-        return leaf.to_scores(labels) if leaf.continuous else leaf.to_scores(labels).clip(0)
+        return np.zeros((rows, leaf.width)) if leaf.continuous else leaf.to_scores(labels).clip(0)
     if leaf.continuous:
         raise ValueError(f"but {leaf.space} has no choices to give them for")
     if isinstance(given, list | tuple) and len(given) == leaf.width > 1:
