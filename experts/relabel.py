@@ -19,7 +19,8 @@ type Labels = tuple[np.ndarray, np.ndarray | None, np.ndarray | None]
 class _StoredRows:
     """Stands in for an `EnvAdapter`, with a row in the place of each sub-env."""
 
-    def __init__(self, observation_space: Space, action_space: Space) -> None:
+    def __init__(self, observation_space: Space, action_space: Space, env: EnvAdapter | None) -> None:
+        self._env = env
         self.observation_space = self.expert_space = self.raw_space = observation_space
         self.expert_batcher = Batcher(observation_space)
         self.action_space, self.actions = action_space, Actions(action_space)
@@ -32,24 +33,30 @@ class _StoredRows:
         self.mask, self.steps = mask, steps
 
     def to_env(self, batch: Batch) -> Batch:
-        return batch
+        if self._env is None:
+            return batch
+        if self._env.obs is None:  # only its first observation shows whether an env speaks tensors
+            self._env.reset(0)
+        return self._env.to_env(batch)
 
 
 class StoredLabeller:
-    """Labels stored observations, block after block.
+    """Labels stored observations, block after block. The expert gets them as NumPy, or as the `env` would give them.
 
     Raises:
         TypeError: if the expert reads the env, of which a dataset keeps nothing.
     """
 
-    def __init__(self, expert: AnyExpert, observation_space: Space, action_space: Space) -> None:
+    def __init__(
+        self, expert: AnyExpert, observation_space: Space, action_space: Space, env: EnvAdapter | None = None
+    ) -> None:
         inner, _, _ = unwrap(expert)
         if inner is None or isinstance(inner, Oracle | privileged | Expert):
             raise TypeError(
                 f"{'an oracle' if inner is None else type(inner).__name__} needs the env itself, so it cannot label "
                 "stored observations: pass a function of the observation, or a model"
             )
-        self._rows = _StoredRows(observation_space, action_space)
+        self._rows = _StoredRows(observation_space, action_space, env)
         self._expert = adapt_expert(expert, cast(EnvAdapter, self._rows))
         self.remembers = self._expert.remembers
 
@@ -81,10 +88,3 @@ class StoredLabeller:
                     probabilities = np.full((size, actions.score_width), np.nan, np.float32)
                 probabilities[rows] = self._expert.probabilities
         return labels, weights if (weights != 1).any() else None, probabilities
-
-
-def label_observations(
-    expert: AnyExpert, observations: Batch, observation_space: Space, action_space: Space, masks: Flags | None = None
-) -> Labels:
-    """The answers of an expert with no memory for one batch of stored observations."""
-    return StoredLabeller(expert, observation_space, action_space).label(observations, masks)

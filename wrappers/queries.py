@@ -153,7 +153,8 @@ class Uncertainty(RateRule):
 
     def priority(self, step: Step, slots: np.ndarray) -> np.ndarray:
         """How unsure the learner is."""
-        return self._uncertainty(self._observations(step, slots), step.learner_action[slots])
+        masks = None if step.action_mask is None else step.action_mask[slots]
+        return self._uncertainty(self._observations(step, slots), step.learner_action[slots], masks)
 
 
 class Novelty(RateRule):

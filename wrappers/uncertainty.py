@@ -9,11 +9,11 @@ from imitation_envs.data.examples import Examples
 from imitation_envs.learning.policy import Policy
 from imitation_envs.spaces.actions import Actions
 from imitation_envs.spaces.nested import count
-from imitation_envs.spaces.types import Batch
+from imitation_envs.spaces.types import Batch, Flags
 from imitation_envs.wrappers.projection import RandomProjection
 
-type UncertaintyMeasure = Callable[[Batch, np.ndarray], np.ndarray]
-"""A number for each of some observations, given the packed actions that the policy chose there."""
+type UncertaintyMeasure = Callable[[Batch, np.ndarray, Flags | None], np.ndarray]
+"""A number for each of some observations, given the packed actions that the policy chose there, and any masks."""
 
 _MEMBERS = 16  # of the ensemble
 _UNITS = 128  # random features
@@ -25,16 +25,18 @@ def uncertainty_of(policy: Policy | None, examples: Examples) -> UncertaintyMeas
     if policy and not (policy.actions.continuous or policy.actions.nested):
         narrowness = functools.partial(_narrowness, policy)
         # A constant policy, or a lone tree, is equally sure of everything.
-        if not len(examples) or np.ptp(narrowness(examples.observations(examples.sample(64)), None)) > 0:
+        if not len(examples) or np.ptp(narrowness(examples.observations(examples.sample(64)), None, None)) > 0:
             return narrowness
-    return Ensemble(examples) if len(examples) else lambda observations, chosen: np.zeros(len(chosen))
+    return Ensemble(examples) if len(examples) else lambda observations, chosen, masks: np.zeros(len(chosen))
 
 
-def _narrowness(policy: Policy, observations: Batch, chosen: np.ndarray | None) -> np.ndarray:
+def _narrowness(policy: Policy, observations: Batch, chosen: np.ndarray | None, masks: Flags | None) -> np.ndarray:
     """Minus the margin by which the chosen action wins, in the entry where that is least. Without scores, zero."""
     scores, actions = policy.scores(observations), policy.actions
     if scores is None or actions.sizes.max() == 1:
         return np.zeros(count(policy.observation_space, observations))
+    if masks is not None:
+        scores = scores + actions.mask_bias(masks)
     if actions.binary:
         return -np.abs(scores).min(1)
     groups = [np.sort(group, axis=1) for group in actions.groups(scores) if group.shape[1] > 1]
@@ -70,8 +72,10 @@ class Ensemble:
         units = np.maximum(points @ self._weights + self._bias, 0) * (8 / _UNITS) ** 0.5
         return np.hstack([points, units, np.ones((len(points), 1), np.float32)])
 
-    def __call__(self, observations: Batch, chosen: np.ndarray) -> np.ndarray:
+    def __call__(self, observations: Batch, chosen: np.ndarray, masks: Flags | None) -> np.ndarray:
         """The members' mean squared distance from the chosen actions."""
         inputs = self._expand(self._projection(observations))
         apart = inputs @ self._consensus - self._actions.to_scores(chosen) * self._scale
+        if masks is not None:  # the members know no masks, and a forbidden choice is no rival
+            apart[self._actions.mask_bias(masks) != 0] = 0
         return np.square(apart).sum(1) + np.square(inputs @ self._dissent).sum(1)

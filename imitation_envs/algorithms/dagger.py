@@ -50,9 +50,12 @@ def default_beta(env: DAggerMixin) -> Schedule | float:
 
 
 def _online(learner: LearnerLike) -> LearnerLike:
+    from imitation_envs.learning.history import History
     from imitation_envs.learning.sklearn.learner import SklearnLearner
 
     learner = as_learner(learner)
+    if isinstance(learner, History):
+        return History(_online(learner.learner), learner.steps)
     if not isinstance(learner, SklearnLearner):
         name = type(learner).__name__
         raise TypeError(

@@ -156,7 +156,7 @@ def _run(
     folder.refuse_another_run()  # before its files are read
     dataset = released.starting_labels(folder, dataset)
     if job.relabel and dataset is not None:
-        dataset = _relabelled(dataset, expert, folder)
+        dataset = _relabelled(dataset, expert, plain, folder)
     with _collecting_env(job, plain) as collecting:
         env = job.views.wrap(collecting, expert, query=recipe.query_rule(), dataset=dataset)
         with folder.opened(env.dataset):
@@ -199,11 +199,11 @@ def _collecting_env(job: Job, plain: gym.Env) -> contextlib.AbstractContextManag
     return contextlib.nullcontext(plain)
 
 
-def _relabelled(dataset: Dataset, expert: AnyExpert, folder: RunFolder) -> Dataset:
+def _relabelled(dataset: Dataset, expert: AnyExpert, env: gym.Env, folder: RunFolder) -> Dataset:
     """The new labels are kept in the folder, so that the same command does not ask for them again."""
     file = folder.path / RELABELLED
     if not file.exists():
-        relabelled = dataset.relabel(expert)
+        relabelled = dataset.relabel(expert, env=env)
         folder.write()
         relabelled.save(file)
     return Dataset.load(file)

@@ -1,5 +1,6 @@
 """`compare`: train several algorithms on equal labels, and test them on the same episodes."""
 
+import annotationlib
 import contextlib
 import functools
 import inspect
@@ -31,7 +32,7 @@ _LABELS = 10_000
 def compare(
     make_env: str | Callable[[], AnyEnv],
     expert: AnyExpert | None = None,
-    learner: LearnerLike | Callable[[AnyEnv], LearnerLike] = None,
+    learner: LearnerLike | Callable[..., LearnerLike] = None,
     *,
     algorithms: Iterable[Algorithm] | Mapping[str, Algorithm] = ("behavior_cloning", "dagger"),
     seeds: int | Iterable[int] = 5,
@@ -51,7 +52,8 @@ def compare(
         make_env: an env's id, or a function that makes a new env of any kind. It may return a DAgger wrapper, which
             is how to give views, recordings, a query rule, or an expert that holds its env.
         expert: anything that `DAggerWrapper` takes. By default the env's oracle, or the wrapper's own expert.
-        learner: anything that `learn` takes, or a function of the env that makes one. Each run trains a copy.
+        learner: anything that `learn` takes, or a function that makes one; it gets the env if it needs an argument.
+            Each run trains a copy.
         algorithms: names, such as "dart", or functions, such as `partial(smile, alpha=0.4)`; or a dict of them by
             title. The table gives the others' gain over the first.
         seeds: how many runs of each algorithm, or which seeds.
@@ -104,8 +106,16 @@ def _env_maker(make_env: str | Callable[[], AnyEnv]) -> Callable[[], AnyEnv]:
 
 def _learner_maker(learner: Any) -> Callable[[AnyEnv], LearnerLike]:
     if inspect.isroutine(learner) or isinstance(learner, functools.partial):
-        return learner
+        return functools.partial(_made_by, learner)
     return functools.partial(_copy_of, learner)
+
+
+def _made_by(function: Callable[..., LearnerLike], env: AnyEnv) -> LearnerLike:
+    try:
+        inspect.signature(function, annotation_format=annotationlib.Format.FORWARDREF).bind()
+    except TypeError:
+        return function(env)
+    return function()
 
 
 def _copy_of(learner: LearnerLike, env: object) -> LearnerLike:

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, Self, Unpack
 import numpy as np
 from gymnasium import Space, spaces
 
+from imitation_envs.adapters.kinds import adapt_env
 from imitation_envs.data.copying import blank_like, concatenated, copy_steps, in_spaces, through_views
 from imitation_envs.data.files import load_dataset, save_dataset
 from imitation_envs.data.formats.choosing import Choices
@@ -27,6 +28,7 @@ if TYPE_CHECKING:
     from minari import MinariDataset
 
     from imitation_envs.adapters.base import EnvAdapter
+    from imitation_envs.adapters.layers import AnyEnv
 
 
 @dataclass
@@ -156,15 +158,17 @@ class Dataset(Tables):
         copy_steps(self, filtered, np.flatnonzero(chosen))
         return filtered
 
-    def relabel(self, expert: Any) -> Self:
+    def relabel(self, expert: Any, *, env: AnyEnv | None = None) -> Self:
         """A new dataset in which this expert has labelled every step. The actions that were played stay as they were.
 
         The expert must answer from the observation alone, so it is a function, a table or a model. It sees the
-        expert's view, if that was stored.
+        expert's view, if that was stored. A function gets NumPy arrays, unless you name an `env` that speaks tensors;
+        that env is reset.
         """
         from imitation_envs.experts.relabel import StoredLabeller
 
-        return relabelled(self, expert, functools.partial(StoredLabeller, expert))
+        adapter = None if env is None else adapt_env(env)
+        return relabelled(self, expert, functools.partial(StoredLabeller, expert, env=adapter))
 
     def adopt_spaces(self, env: EnvAdapter) -> None:
         """Take on the env's spaces if ours were only guessed; otherwise insist that they match.

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from imitation_envs.experts.adapters.base import ExpertAdapter
-from imitation_envs.experts.relabel import label_observations
+from imitation_envs.experts.relabel import StoredLabeller
 from imitation_envs.learning.policy import Policy
 from imitation_envs.spaces.nested import split, take
 from imitation_envs.spaces.types import Batch
@@ -39,7 +39,8 @@ def replay_expert(
     if not answers_freely(expert) and len(rows) > MOST_CALLS:
         rows = np.sort(np.random.default_rng(0).choice(rows, MOST_CALLS, replace=False))
     asked_masks = None if masks is None else masks[rows]
-    answers, _, _ = label_observations(expert, take(observations, rows), space, actions.space, asked_masks)
+    labeller = StoredLabeller(expert, space, actions.space, expert_adapter.adapter)
+    answers, _, _ = labeller.label(take(observations, rows), asked_masks)
     return bool(np.allclose(actions.to_values(answers), actions.to_values(labels[rows]), rtol=1e-4, atol=1e-4))
 
 
