@@ -28,7 +28,6 @@ format: $(VENV)/.dev
 # Name some tables to measure only those, as in: make bench TABLES="envs wrappers"
 bench: $(VENV)/.dev
 	$(BIN)/python benchmarks/run.py $(TABLES)
-	$(if $(TABLES),,$(BIN)/python benchmarks/students.py)
 
 $(VENV)/pyvenv.cfg:
 	@"$(PYTHON)" -c 'import sys; sys.exit(sys.version_info < (3, 14))' || \
