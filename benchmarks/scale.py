@@ -19,6 +19,7 @@ from sklearn.linear_model import Ridge
 
 from imitation_envs import Dataset, load_policy
 from imitation_envs.comparison.report import Table
+from imitation_envs.learning.default.networks import ImageNetwork
 from imitation_envs.wrappers import DAggerWrapper, VectorDAggerWrapper
 from measure import ROOT
 
@@ -111,6 +112,7 @@ def _heap_samples() -> Iterator[list[int]]:
 def _learn(kind: str, learner_name: str, labels: int, folder: str) -> Dataset:
     settings: Any = {"obs_type": "pixels"} if kind == "frames" else {}
     learner = None
+    ImageNetwork.most_epochs = 0.1  # the default learner's heap is the same in a long fit, which would take minutes
     if learner_name == "PPO":
         from stable_baselines3 import PPO
 
@@ -143,4 +145,4 @@ def memory() -> Table:
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), max_tasks_per_child=1) as pool:
         rows = list(pool.map(_memory_row, *zip(*jobs)))
     header = ["labels", "learner", "µs a label", "stored, MB", "peak heap, MB", "of which the run's"]
-    return Table("Collecting, checkpointing, fitting and opening again", header, rows)
+    return Table("Collecting, checkpointing, fitting briefly and opening again", header, rows)

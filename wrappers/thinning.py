@@ -64,11 +64,12 @@ class Thinning(StepHook):
         asked, rescued = adapter.nobody.copy(), adapter.nobody.copy()
         indices = step.query_mask.nonzero()[0].tolist()
         steps = adapter.steps.tolist()
+        parts = split(adapter.observation_space, step.obs)
         self._hopeless = bool(indices)
         for index in indices:
             if steps[index] == 0:
                 self._visits[index].clear()
-            visits = self._visit(index, split(adapter.observation_space, step.obs)) if self._counts_visits else 1
+            visits = self._visit(index, parts) if self._counts_visits else 1
             rescued[index] = 1 < visits <= 1 + self._rescues
             is_due = steps[index] == 0 or steps[index] % self._stride == self._phase
             asked[index] = is_due and (visits == 1 or adapter.rng.random() < 1 / visits)

@@ -8,6 +8,7 @@ import numpy as np
 from gymnasium import spaces
 
 from imitation_envs.spaces.clipping import Clipping
+from imitation_envs.spaces.flags import all_set, any_set
 from imitation_envs.spaces.nested import children, split
 from imitation_envs.spaces.packing import ActionLayout
 from imitation_envs.spaces.tensors import to_numpy
@@ -53,7 +54,7 @@ def _read_nested(layout: ActionLayout, answers: Any, count: int, who: str) -> np
         arrays = split(layout.space, answers)
     else:
         raise _no_action(layout, answers, who)
-    return np.hstack([read_values(part, array, count, who) for part, array in zip(layout.parts, arrays)])
+    return np.concatenate([read_values(part, array, count, who) for part, array in zip(layout.parts, arrays)], axis=1)
 
 
 def _is_nested_as(space: Any, value: Any) -> bool:
@@ -76,22 +77,20 @@ def _no_action(layout: ActionLayout, answer: Any, who: str) -> ValueError:
 def check_values(layout: ActionLayout, values: np.ndarray, who: str, clipping: Clipping | None) -> np.ndarray:
     """The packed actions that these values stand for. An excess of the size of a rounding error is always clipped."""
     finite = np.isfinite(values)
-    actions = layout.from_values(np.where(finite, values, 0).astype(float))
+    actions = layout.from_values((values if all_set(finite) else np.where(finite, values, 0)).astype(float))
     nearest = layout.to_values(actions).astype(float)
     distance = abs(nearest - values)
-    tolerance = _ROUNDING * np.where(layout.whole, 1, np.maximum(abs(nearest), 1))
-    wrong = ~(distance <= tolerance)  # NaN is wrong too
-    clipped = np.zeros_like(wrong)
+    wrong = ~(distance <= _ROUNDING * np.where(layout.whole, 1, np.maximum(abs(nearest), 1)))  # NaN is wrong too
+    if not any_set(wrong):
+        return actions
+    refused = wrong
     if clipping is not None:
-        clipped = wrong & finite & layout.in_box & ((values < layout.low) | (values > layout.high))
-    refused_rows = (wrong & ~clipped).any(1)
-    if refused_rows.any():
-        raise ValueError(f"{who} {_shown(layout, values[refused_rows][0])}, which is not in {layout.space}")
-    clipped_rows = clipped.any(1)
-    if clipping is not None and clipped_rows.any():
-        half_range = layout.high / 2 - layout.low / 2
-        excess = (distance / np.where(half_range > 0, half_range, 1)).max(1)
-        clipping.record(excess[clipped_rows], _shown(layout, values[clipped_rows][0]), layout.space)
+        refused = wrong & ~(finite & layout.in_box & ((values < layout.low) | (values > layout.high)))
+    if clipping is None or any_set(refused):
+        raise ValueError(f"{who} {_shown(layout, values[refused.any(1)][0])}, which is not in {layout.space}")
+    clipped_rows = wrong.any(1).nonzero()[0]
+    excess = (distance / layout.half_range).max(1)
+    clipping.record(excess[clipped_rows], _shown(layout, values[clipped_rows[0]]), layout.space)
     return actions
 
 

@@ -5,6 +5,8 @@ import warnings
 import numpy as np
 from gymnasium import spaces
 
+from imitation_envs.spaces.flags import count_set
+
 _ENOUGH_LABELS = 100  # to judge by
 _NEARLY_ALL = 0.9
 _FAR = 10  # half-ranges beyond a bound
@@ -33,7 +35,7 @@ class Clipping:
         """Count clipped labels, given how many half-ranges each lay beyond its bounds, and one of them."""
         first_time = self.count == 0
         self.count += len(excess)
-        self._far += int(np.count_nonzero(excess > _FAR))
+        self._far += count_set(excess > _FAR)
         if self.seen >= _ENOUGH_LABELS and self.count >= _NEARLY_ALL * self.seen and self._far > self.seen / 2:
             raise ValueError(
                 f"{self.who} {example}, which is not in {space}. {self.count:,} of {self.seen:,} actions lie "

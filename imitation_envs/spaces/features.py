@@ -58,6 +58,7 @@ class Features:
             self._leaves.append((leaf, categorical, scaled))
             continuous.append(np.full(spaces.flatdim(leaf), isinstance(leaf, spaces.Box) and not scaled))
         self.continuous = np.concatenate(continuous)
+        self._is_plain = space.shape is not None and not (categorical or scaled)
 
     def __getstate__(self) -> dict[str, Any]:
         return {"space": self.space, "_scale_images": self._scale_images}
@@ -67,6 +68,9 @@ class Features:
         Features.__init__(self, state["space"], state["_scale_images"])
 
     def __call__(self, observations: Batch) -> np.ndarray:
+        if self._is_plain:  # the usual case, in which each microsecond shows
+            array = to_numpy(observations)
+            return array.reshape(len(array), -1).astype(self.dtype, copy=False)
         columns = []
         for part, (leaf, categorical, scaled) in zip(split(self.space, observations), self._leaves):
             array = to_numpy(part)
@@ -74,4 +78,4 @@ class Features:
             if scaled:
                 flat = np.divide(flat, 255, dtype=self.dtype)
             columns.append(flat.astype(self.dtype, copy=False))
-        return columns[0] if len(columns) == 1 else np.hstack(columns)
+        return columns[0] if len(columns) == 1 else np.concatenate(columns, axis=1)

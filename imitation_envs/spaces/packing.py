@@ -1,5 +1,6 @@
 """Batches of actions in three forms: nested as their space is, packed into one array, and as a matrix of values."""
 
+import functools
 import itertools
 from typing import Any
 
@@ -51,6 +52,11 @@ class ActionLayout:
         """All else follows from the space, whichever release saved it."""
         type(self).__init__(self, state["space"])
 
+    @functools.cached_property
+    def half_range(self) -> np.ndarray:
+        """Half the distance between each entry's bounds, or 1 where they are equal."""
+        return np.where(self.high > self.low, self.high / 2 - self.low / 2, 1)
+
     def _packed_dtype(self) -> np.dtype:
         """NumPy copies fields by position, so they are sorted: a `Dict` with its keys in another order packs alike."""
         self._fields = ["/".join(map(str, path)) for path in paths(self.space)]
@@ -93,7 +99,7 @@ class ActionLayout:
         """Nested or packed actions as a (rows, width) matrix."""
         if not self.nested:
             return np.asarray(actions).reshape(-1, self.width)
-        return np.hstack([part.to_values(array) for part, array in zip(self.parts, self.split(actions))])
+        return np.concatenate([part.to_values(array) for part, array in zip(self.parts, self.split(actions))], axis=1)
 
     def from_values(self, values: np.ndarray) -> np.ndarray:
         """The packed actions nearest to a (rows, width) matrix. NaN counts as 0."""
