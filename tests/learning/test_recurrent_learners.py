@@ -11,14 +11,14 @@ from cue import Cue, knows_the_cue
 from imitation_envs import evaluate, load_policy
 from imitation_envs.learning import TorchLearner
 from imitation_envs.learning.torch.policy import module_policy
-from imitation_envs.wrappers import DAggerWrapper
+from imitation_envs.wrappers import DAggerWrapper, Uncertainty
 from toys import Clock, uneven, wrap
 
-ONE_ROUND = {"rounds": 1, "steps_per_round": 1000, "seed": 0, "eval_episodes": 0}
+SHORT = {"max_labels": 250, "seed": 0, "eval_episodes": 0}
 
 
-def success(policy, delay=30):
-    return evaluate(policy, Cue(delay), episodes=20, seed=1).mean_return
+def success(policy):
+    return evaluate(policy, Cue(), episodes=20, seed=1).mean_return
 
 
 class Gru(nn.Module):
@@ -37,13 +37,13 @@ class Gru(nn.Module):
 
 def test_only_a_student_with_a_memory_follows_a_cue_from_30_steps_back():
     env = DAggerWrapper(Cue(), knows_the_cue)
-    assert success(env.learn(TorchLearner(recurrent=True), **ONE_ROUND).policy) == 1
-    assert success(env.learn(TorchLearner(min_steps=50), **ONE_ROUND).policy) < 0.8
+    assert success(env.learn(TorchLearner(recurrent=True), **SHORT).policy) == 1
+    assert success(env.learn(TorchLearner(min_steps=50), **SHORT).policy) < 0.8
 
 
 def test_recurrent_ppo_follows_the_cue_by_its_own_predict(tmp_path):
-    model = RecurrentPPO("MlpLstmPolicy", Cue(), policy_kwargs={"lstm_hidden_size": 32})
-    DAggerWrapper(Cue(), knows_the_cue).learn(model, **ONE_ROUND).policy.save(tmp_path / "policy")
+    model = RecurrentPPO("MlpLstmPolicy", Cue(), policy_kwargs={"lstm_hidden_size": 64})
+    DAggerWrapper(Cue(), knows_the_cue).learn(model, **SHORT).policy.save(tmp_path / "policy")
     assert success(model) == success(load_policy(tmp_path / "policy")) == 1
 
 
@@ -59,22 +59,20 @@ def test_a_users_module_is_played_from_its_own_first_state():
 
 
 class Counter(nn.Module):
-    """Counts its steps, and notes in training any that differs from the step number that `Clock` shows."""
+    """Counts its steps, and gives the count beside the step number that `Clock` shows."""
 
     def __init__(self):
         super().__init__()
-        self.out = nn.Linear(1, 3)
+        self.out = nn.Linear(1, 2)
 
     def forward(self, obs, state):
         state = obs.new_zeros(len(obs), 1) if state is None else state
         counted = state + torch.arange(obs.shape[1])
-        logits = self.out(obs[..., :1])[..., :2]
+        logits = self.out(obs[..., :1])
         return (logits, counted, obs[..., 0]), state + obs.shape[1]
 
 
 def test_each_labelled_step_is_trained_with_the_memory_of_its_whole_episode():
-    from imitation_envs.wrappers import Uncertainty
-
     trained_steps = set()
 
     def loss(output, labels):
@@ -94,5 +92,5 @@ def test_a_blind_cheetah_runs():
     body = "HalfCheetah"
     env = DAggerWrapper(outside.make_body(body), outside.expert(body), learner_obs=outside.blind(body))
     with pytest.warns(UserWarning, match="clipped"):
-        run = env.learn(TorchLearner(recurrent=True), rounds=2, steps_per_round=1000, seed=0, eval_episodes=0)
+        run = env.learn(TorchLearner(recurrent=True), **SHORT | {"max_labels": 390})
     assert outside.share(body, run.policy, episodes=1, view=outside.blind(body)) > 0.7

@@ -145,6 +145,17 @@ def test_a_module_in_double_precision_ends_with_the_weights_of_the_runs_policy()
     assert error(policy, dataset) < 0.05 and not module.training
 
 
+def test_an_input_that_only_begins_to_move_in_a_later_round_does_not_swamp_the_others():
+    class Waking(spaces.Box):
+        draws = 0
+
+        def sample(self):
+            self.draws += 1
+            return super().sample() * np.float32([1, 1 if self.draws > 250 else 1e-4])
+
+    assert error(*clone(mlp(2, 1), Waking(-1, 1, (2,)), spaces.Box(-1, 1, (1,)), lambda obs: obs[:1], rounds=2)) < 1e-3
+
+
 def test_a_frozen_encoder_stays_as_it_is():
     encoder = nn.Sequential(nn.Linear(2, 16), nn.BatchNorm1d(16), nn.Dropout(0.5)).requires_grad_(False)
     before = copy.deepcopy(encoder.state_dict())

@@ -68,8 +68,13 @@ class ActorModule(nn.Module):
         return scores.unflatten(0, sequences_and_steps), state
 
     def _scores(self, features: Tensor) -> Tensor:
-        outputs = self.actor.head(features)
-        return self._centre.addcmul(outputs, self._half_range) if self.actor.squashed else outputs
+        if not self.actor.squashed:
+            return self.actor.head(features)
+        for layer in self.actor.head:
+            unsquashed, features = features, layer(features)
+        if self.training:  # the gradient skips the tanh, or an output that is stuck at the wrong bound would stay there
+            features = unsquashed + (features - unsquashed).detach()
+        return self._centre.addcmul(features, self._half_range)
 
     def _prepare(self, parts: list[Tensor]) -> Tensors:
         if self._sources is None:

@@ -21,7 +21,7 @@ _FEW_LABELS = 500  # the more there are beyond these, the less the weights decay
 # Passes over the new labels, after which a fit ends even if its loss still falls.
 _MOST_EPOCHS = 200  # for a network of up to `_FEW_WEIGHTS`. A larger one learns in fewer, and each costs more
 _FEW_WEIGHTS = 10_000
-_LARGE_NETWORK_EPOCHS = 12
+_LARGE_NETWORK_EPOCHS = 10
 _RNN_EPOCHS = 100
 _FIRST_FIT_FACTOR = 4  # for a large network, since recordings get no second fit
 
