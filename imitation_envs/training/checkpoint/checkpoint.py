@@ -9,6 +9,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
+from imitation_envs.adapters.layers import has_subprocesses, layers
 from imitation_envs.data.dataset import Dataset
 from imitation_envs.data.parts import Part, PartFolder, count_parts
 from imitation_envs.learning.learner import Learner
@@ -28,6 +29,8 @@ _SLOW_STEP = 1.5  # pauses that may pass within one step, before it is saved as 
 
 # For each dataset whose last run could not be saved: that run's state, by its folder. The same call goes on from it.
 _unsaved: weakref.WeakKeyDictionary[Dataset, dict[Path, dict[str, Any]]] = weakref.WeakKeyDictionary()
+# For each folder that this process has used: its run's identity, and how the same objects looked when the run stopped.
+_left: dict[Path, tuple[identity.Identity, identity.Identity]] = {}
 
 
 class Saved(Protocol):
@@ -53,7 +56,7 @@ class Checkpoint:
         self._trainer, self._labeller, self._folder = trainer, trainer.labeller, folder
         config = trainer.config
         self._settings = vars(config) | {"learner": trainer.learner, "query": self._labeller.query}
-        self._identity = identity.identify_run(self._labeller.adapter, self._labeller.expert_adapter, self._settings)
+        self._identity = self._identify()
         self._parts = PartFolder(folder)
         self._codec = StateCodec(folder, [*config.trusted, *identity.classes_in(trainer.learner)])
         self._journal = Journal(self._labeller.adapter.observation_space)
@@ -79,7 +82,11 @@ class Checkpoint:
                 yield
             except BaseException as error:
                 self._rescue(error)
+                if not has_subprocesses(layers(labeller.adapter.env)[-1]):  # which an error may leave deaf
+                    self._note_leaving()
                 raise
+            else:
+                self._note_leaving()
             finally:
                 labeller.journal = labeller.expert_adapter.on_answer = None
 
@@ -103,6 +110,19 @@ class Checkpoint:
             if not state["progress"]["collecting"]:
                 self._codec.prune()
 
+    def _identify(self) -> identity.Identity:
+        return identity.identify_run(self._labeller.adapter, self._labeller.expert_adapter, self._settings)
+
+    def _note_leaving(self) -> None:
+        _left[self._folder.resolve()] = self._identity, self._identify()
+
+    def _overlook_own_changes(self) -> None:
+        """What the run itself has changed in an env or an expert, as by drawing a new mass, makes it no other."""
+        at_start, at_end = _left.get(self._folder.resolve(), ({}, {}))
+        for part in ("env", "views", "expert"):
+            if self._identity[part] == at_end.get(part):
+                self._identity[part] = at_start[part]
+
     def _save_slow_step(self) -> None:
         """A slow expert may take minutes over one step of a large batch. Write the part that stopping now would."""
         is_due = time.monotonic() >= self._saved_at + _SLOW_STEP * collector.PAUSE_SECONDS
@@ -125,6 +145,7 @@ class Checkpoint:
         trainer, dataset = self._trainer, self._labeller.dataset
         stored, parts = self._parts.read(Dataset)
         states = [upgrade_state(part) if part.content["version"] == 1 else part.content["state"] for part in parts]
+        self._overlook_own_changes()
         self._check_same_run(parts[-1], stored, states[-1])
         unsaved = _unsaved.get(dataset, {}).get(self._folder.resolve())
         if unsaved and parts[-1].provisional:  # its step has been finished since, and is stored in another way

@@ -92,6 +92,8 @@ class _Describer:
         if text is not None:
             is_secret = self._answers and ("'" in text or '"' in text)  # an expert's text may be a service's key
             self._entries[path] = f"<text {digest(text)}>" if is_secret else text
+            if self._answers and isinstance(value, type) and reach.is_users(value) and self._is_new(value):
+                self._add_class(path, value)
         elif self._depth < _DEEPEST:
             with self._into(self._entries):
                 self._add_composite(path, value)
@@ -153,6 +155,15 @@ class _Describer:
                 self._add_attributes(path, value)
         if self._answers and objects.has_weights(value):
             self._entries[f"{path}.weights"] = objects.weights_of(value)
+
+    def _add_class(self, path: str, kind: type) -> None:
+        """A user's class that an expert instantiates or hands on: its methods and its constants."""
+        for base in filter(reach.is_users, kind.__mro__):
+            for name, member in self._members(base, dict(vars(base))).items():
+                if inspect.isfunction(member):
+                    self._add_call(path, member, (), {})
+                elif not name.startswith("__") and as_text(member) is not None:
+                    self.add(f"{path}.{name}", member)
 
     def _add_layers(self, path: str, network: Any) -> None:
         for name, layer in network.named_modules():

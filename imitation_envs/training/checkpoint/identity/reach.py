@@ -34,6 +34,8 @@ def member_of(owner: Any, key: str | int) -> Any:
         return dict.get(owner, key, MISSING)
     if isinstance(owner, list):
         return owner[int(key)] if key in range(len(owner)) else MISSING
+    if isinstance(owner, tuple) and key in getattr(owner, "_fields", ()):
+        return getattr(owner, str(key))
     if not isinstance(key, str) or not (is_users(owner) or is_env(owner)):
         return MISSING
     kind = owner if isinstance(owner, type) else type(owner)

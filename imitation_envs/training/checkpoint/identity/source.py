@@ -19,6 +19,8 @@ _REPORTS = {"print", "sleep", "debug", "info", "warn", "warning"}
 # Calls whose result follows from their arguments alone.
 _CONVERSIONS = {"abs", "array", "asarray", "bool", "copy", "deepcopy", "dict", "float", "float32", "float64", "int"}
 _CONVERSIONS |= {"len", "list", "max", "min", "range", "round", "set", "sorted", "str", "tuple"}
+_CONVERSIONS |= {"arange", "astype", "clip", "cos", "deg2rad", "diag", "exp", "eye", "full", "linspace", "ones", "pow"}
+_CONVERSIONS |= {"radians", "sin", "sqrt"}
 
 
 @dataclasses.dataclass(frozen=True)
