@@ -8,7 +8,6 @@ import numpy as np
 from imitation_envs.data.step import Step
 from imitation_envs.learning.player import has_memory
 from imitation_envs.spaces.nested import split
-from imitation_envs.spaces.types import Batch
 from imitation_envs.storage.archive import Arrays
 from imitation_envs.wrappers.hooks import Labelling, RoundStart, StepHook
 
@@ -77,7 +76,7 @@ class Thinning(StepHook):
         step.query_mask = asked
         step.expert_acted = step.expert_acted | rescued
 
-    def _visit(self, index: int, parts: list[Batch]) -> int:
+    def _visit(self, index: int, parts: list[np.ndarray]) -> int:
         """Count a visit to a sub-env's state, and say how many there have been."""
         state = 0
         for part in parts:

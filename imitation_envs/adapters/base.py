@@ -47,8 +47,21 @@ class EnvAdapter(ABC):
     """
 
     # What changes at each step. Python reads an object's attributes more slowly once its `__dict__` has thirty.
-    __slots__ = ("__dict__", "_is_stuck", "_mask", "began", "clock", "ended", "expert_obs", "live", "next_obs", "obs")
-    __slots__ += ("reward", "terminated", "truncated")
+    __slots__ = (
+        "__dict__",
+        "_is_stuck",
+        "_mask",
+        "began",
+        "clock",
+        "ended",
+        "expert_obs",
+        "live",
+        "next_obs",
+        "obs",
+        "reward",
+        "terminated",
+        "truncated",
+    )
 
     reward: Any
     terminated: Any

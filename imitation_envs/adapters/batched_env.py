@@ -27,6 +27,7 @@ class BatchedEnvAdapter(VectorAdapter):
         return AutoresetMode.SAME_STEP if is_isaac_lab else AutoresetMode.DISABLED
 
     def reset_ended(self) -> None:
+        """Reset the sub-envs that have ended, if the env does not do that itself."""
         ended, before = self.ended, self.raw_obs
         if self._mode is not AutoresetMode.DISABLED or ended is None:
             return

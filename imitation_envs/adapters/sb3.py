@@ -41,6 +41,7 @@ class SB3Adapter(EnvAdapter):
         super().__init__(env, env.num_envs, self._raw.space if self._raw else env.observation_space, env.action_space)
 
     def reset(self, seed: Seed = None, options: Options | list[dict[str, Any]] = None) -> Any:
+        """Reset every sub-env, and return the observations."""
         if seed is not None:
             self.env.seed(seed)
         if options:
@@ -53,6 +54,7 @@ class SB3Adapter(EnvAdapter):
         return observations if self.views[0] is None else take(self.obs, slice(None))
 
     def reset_each(self, seed: int | None, options: dict[str, np.ndarray] | None) -> Any:
+        """Reset every sub-env, with its own value of each option."""
         return self.reset(seed, options_of_each(options))
 
     def actions_of(self, actions: np.ndarray) -> np.ndarray | list[Action]:
@@ -62,6 +64,7 @@ class SB3Adapter(EnvAdapter):
         return [self.actions.one(actions, env_index) for env_index in range(self.num_envs)]
 
     def step(self, actions: np.ndarray) -> Any:
+        """Play packed actions, and return the env's four results."""
         self.env.step_async(self.actions_of(actions))
         if self._stepped == self.num_envs:
             return self.wait()
@@ -115,13 +118,16 @@ class SB3Adapter(EnvAdapter):
         return take(self.obs, slice(None)), rewards, dones, infos
 
     def info(self, result: Any, env_index: int) -> dict[Any, Any]:
+        """One sub-env's info, without the flag that SB3 adds for a time limit."""
         return {key: value for key, value in result[3][env_index].items() if key != "TimeLimit.truncated"}
 
     def twin(self, num_envs: int) -> EnvAdapter | None:
+        """A separate native batch, if the env is one of our games."""
         return twin_of(self, num_envs)
 
     @contextlib.contextmanager
     def frozen(self) -> Iterator[None]:
+        """Keep any `VecNormalize` as it is meanwhile, too."""
         with super().frozen(), contextlib.ExitStack() as undo:
             for layer in layers(self.env):
                 if isinstance(layer, VecNormalize):

@@ -23,6 +23,7 @@ class SingleAdapter(EnvAdapter):
         self._packed_choices: dict[Any, np.ndarray] = {}
 
     def reset(self, seed: Seed = None, options: Options = None) -> tuple[Observation, dict[str, Any]]:
+        """Begin an episode, and return its observation and info."""
         observation, info = self.env.reset(seed=seed, options=options)
         if self.obs is None:
             self._notice_tensors(observation)
@@ -35,9 +36,11 @@ class SingleAdapter(EnvAdapter):
         return self._apply_views_and_mask(observation, info), info
 
     def reset_each(self, seed: int | None, options: dict[str, np.ndarray] | None) -> Any:
+        """Begin an episode with the first value of each option."""
         return self.reset(seed, options_of_each(options)[0] if options else None)
 
     def step(self, actions: np.ndarray) -> Any:
+        """Play a packed batch of one action."""
         return self.play(self.action_of(actions))
 
     def read_action(self, action: Action) -> np.ndarray:
@@ -83,11 +86,14 @@ class SingleAdapter(EnvAdapter):
         return observation if self.views[0] is None else self.to_env(self.batcher.row(self.obs, 0))
 
     def info(self, result: Any, env_index: int) -> dict[Any, Any]:
+        """The step's info, with any tensors in NumPy."""
         return tensors_to_numpy(result[4]) if self.uses_tensors else result[4]
 
     def reset_ended(self) -> None:
+        """Begin a new episode if the latest step ended one."""
         if self.ended is not None:
             self.reset()
 
     def twin(self, num_envs: int) -> EnvAdapter | None:
+        """A native batch, if the env is one of our games."""
         return twin_of(self, num_envs)

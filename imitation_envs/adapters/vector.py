@@ -44,6 +44,7 @@ class VectorAdapter(EnvAdapter):
         return AutoresetMode.NEXT_STEP
 
     def reset(self, seed: Seed = None, options: Options = None) -> tuple[Any, dict[str, Any]]:
+        """Reset all sub-envs, or those that the options choose, and return the observations and info."""
         where = self.resets(options)
         if where.all():
             self._flush_autoresets()
@@ -67,6 +68,7 @@ class VectorAdapter(EnvAdapter):
             self.step(blank if self._mask is None else self.actions.obey(blank, self._mask))
 
     def reset_each(self, seed: int | None, options: dict[str, np.ndarray] | None) -> Any:
+        """Reset every sub-env, with its own value of each option."""
         if not options or is_native(self.env):
             return self.reset(seed, options)
         self._flush_autoresets()
@@ -90,6 +92,7 @@ class VectorAdapter(EnvAdapter):
         return self.to_env(self.actions.unpack(actions.copy()))
 
     def step(self, actions: np.ndarray) -> Any:
+        """Play packed actions, and return the env's five results."""
         previous = self.obs
         if self._stepped == self.num_envs:
             result = self.env.step(self.actions_of(actions))
@@ -164,6 +167,7 @@ class VectorAdapter(EnvAdapter):
         return {**info, key: finals}
 
     def info(self, result: Any, env_index: int) -> dict[Any, Any]:
+        """One sub-env's row of the info; at an episode's end, that of its final info."""
         info = {key: value for key, value in result[4].items() if str(key).lstrip("_") not in FINAL_OBS_KEYS}
         has_ended = self.terminated[env_index] or self.truncated[env_index]
         has_final = has_ended and has_row(info, "final_info", env_index)
@@ -175,10 +179,12 @@ class VectorAdapter(EnvAdapter):
         return {"episode": row["episode"], **final} if "episode" in row else final
 
     def reset_ended(self) -> None:
+        """Reset the sub-envs that have ended, if the env's autoreset is off."""
         if self._mode is AutoresetMode.DISABLED and self.ended is not None:
             self.reset(options={"reset_mask": self.to_env(self.ended)})
 
     def twin(self, num_envs: int) -> EnvAdapter | None:
+        """A separate native batch, if the env is one of our games."""
         return twin_of(self, num_envs)
 
 

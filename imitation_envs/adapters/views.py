@@ -110,9 +110,11 @@ class FunctionView(View):
 
     @functools.cached_property
     def reads_env(self) -> bool:  # type: ignore[override]
+        """Whether the function refers to the env."""
         return first_reached(self._function, env_objects(self._env)) is not None
 
     def on(self, env: AnyEnv) -> View:
+        """This view for another env of the same kind."""
         if self._detached is None:
             return self
         moved = copy.copy(self)

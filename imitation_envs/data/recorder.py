@@ -31,7 +31,9 @@ class Recorder:
         self.latest: Batch = np.empty(0)  # the observations after those rows
         self.late: dict[int, Future] = {}  # by row of `steps`, the answers that are on their way
         self._waiting: list[Step] = []
-        seen = [*leaves(dataset.observation_space), *(leaves(dataset.expert_space) if dataset.expert_codec else [])]
+        seen = leaves(dataset.observation_space)
+        if dataset.expert_codec:
+            seen += leaves(dataset.expert_codec.space)
         row_bytes = sum(np.prod(leaf.shape) * leaf.dtype.itemsize for leaf in seen) + _BOOKKEEPING_BYTES
         self._most_waiting = min(_MOST_STEPS, int(_MOST_BYTES // (row_bytes * num_envs)))
         dataset.env_count += num_envs
@@ -52,7 +54,7 @@ class Recorder:
         self.flush()
         kept = step.labelled.copy()
         kept[list(step.late or ())] = True
-        rows = take(self._rows([step]), kept) | {"env_index": NO_ENV, "reward": 0}
+        rows = _take_rows(self._rows([step]), np.flatnonzero(kept)) | {"env_index": NO_ENV, "reward": 0}
         self._expect_late([step], np.flatnonzero(kept))
         self.dataset.append_joined(rows, int(np.count_nonzero(kept)))
 
@@ -92,7 +94,7 @@ class Recorder:
         rows["env_index"] = np.tile(self.env_indices, len(steps))
         rows["reward"] = np.ravel([step.reward for step in steps])
         if len(played) < len(live):
-            rows = take(rows, played)
+            rows = _take_rows(rows, played)
 
         terminated = np.array([step.terminated for step in steps], bool).ravel()
         truncated = np.array([step.truncated for step in steps], bool).ravel()
@@ -121,7 +123,7 @@ class Recorder:
         return self.dataset.codec.pack(take(batch, np.flatnonzero(ended[ending])))
 
     def _expect_late(self, steps: list[Step], stored: np.ndarray) -> None:
-        """Note the row that each late answer will belong to, given which entries of the steps are about to be stored."""
+        """Note the row that each late answer will belong to, given which entries of the steps are to be stored."""
         for number, step in enumerate(steps):
             if not step.late:
                 continue
@@ -159,6 +161,10 @@ class Recorder:
 def _next_obs(step: Step) -> Batch:
     assert step.next_obs is not None
     return step.next_obs
+
+
+def _take_rows(columns: Columns, rows: np.ndarray) -> Columns:
+    return {name: column.take(rows, 0) for name, column in columns.items()}
 
 
 def _concatenate(space: Space, batches: list[Any]) -> Batch:

@@ -88,7 +88,7 @@ class Tables:
     @property
     def expert_space(self) -> Space | None:
         """The space of the expert's view, if that is stored beside the learner's."""
-        return self.expert_codec and self.expert_codec.space
+        return self.expert_codec.space if self.expert_codec else None
 
     def keep_expert_view(self, space: Space) -> None:
         """Make room in `steps` for the expert's view. `has_expert_view` marks the rows that come with one."""
@@ -135,7 +135,7 @@ class Tables:
             raise
 
     def joined(self, rows: Index = slice(None), *, with_steps: bool = True) -> Columns:
-        """Some steps' columns, with `labelled`, `expert_action`, `expert_queried` and any other column of the labels."""
+        """Some steps' columns, with `labelled`, `expert_action`, `expert_queried` and the labels' other columns."""
         positions = self.labels_of(np.arange(*rows.indices(self.steps.size)) if isinstance(rows, slice) else rows)
         labelled = positions >= 0
         columns = self.steps.rows(rows) if with_steps else {}

@@ -134,7 +134,7 @@ class Actions(MaskLayout):
     def _is_within(self, action: np.ndarray) -> bool:
         """Whether one action lies within the bounds. NaN does not."""
         entries = action.tolist() if action.ndim == 1 else action.ravel().tolist()
-        for index, entry in enumerate(entries):
+        for index, entry in enumerate(entries):  # noqa: SIM110 (a loop is quicker than a generator)
             if not self._lows[index] <= entry <= self._highs[index]:
                 return False
         return True

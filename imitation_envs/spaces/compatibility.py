@@ -11,10 +11,12 @@ class HasSpaces(Protocol):
     """An env, its adapter, a policy or a dataset."""
 
     @property
-    def observation_space(self) -> spaces.Space: ...
+    def observation_space(self) -> spaces.Space:
+        """The space of one observation."""
 
     @property
-    def action_space(self) -> spaces.Space: ...
+    def action_space(self) -> spaces.Space:
+        """The space of one action."""
 
 
 def layout(space: spaces.Space) -> object:

@@ -1,4 +1,4 @@
-"""Masks and scores lie flat, part after part, so they must be rearranged for a `Dict` with its keys in another order."""
+"""Masks and scores lie flat, part after part, so they are rearranged for a `Dict` with its keys in another order."""
 
 import numpy as np
 
