@@ -36,7 +36,7 @@ def play_episodes(
                 continue
             episodes[index].score = totals[index]
             if reported is not None and not math.isclose(reported, totals[index], rel_tol=1e-5, abs_tol=1e-5):
-                episodes[index].score = reported  # otherwise it is only ours, rounded
+                episodes[index].score, episodes[index].rescored = reported, True  # otherwise it is only ours, rounded
             episodes[index].length, episodes[index].last_info = step, info
             driver.playing[index] = False
         if not driver.playing.any():

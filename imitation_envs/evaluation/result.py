@@ -37,6 +37,7 @@ class Evaluation:
     metrics: dict[str, float]
     infos: dict[str, np.ndarray]
     starts: int = 0  # a checksum of the first observations, which tells whether two evaluations had the same episodes
+    rescored: bool = False  # whether a monitor gave other returns than the sums of the rewards
 
     @property
     def mean_return(self) -> float:
@@ -63,6 +64,7 @@ class PlayedEpisode:
     length: int = 0
     last_info: dict[Any, Any] = field(default_factory=dict)
     successes: dict[str, bool] = field(default_factory=dict)  # for each key that was seen, whether it was ever true
+    rescored: bool = False  # whether the score is a monitor's, and not the sum of the rewards
 
 
 def summarise(episodes: list[PlayedEpisode], metadata: dict[str, Any], starts: int = 0) -> Evaluation:
@@ -85,7 +87,8 @@ def summarise(episodes: list[PlayedEpisode], metadata: dict[str, Any], starts: i
         metrics[name] = metrics[above] / metrics[below] if metrics[below] > 0 else math.nan
     returns = np.array([episode.score for episode in episodes])
     lengths = np.array([episode.length for episode in episodes])
-    return Evaluation(returns, lengths, metrics, columns, starts)
+    rescored = any(episode.rescored for episode in episodes)
+    return Evaluation(returns, lengths, metrics, columns, starts, rescored)
 
 
 def is_number(value: object) -> bool:

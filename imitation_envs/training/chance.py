@@ -43,8 +43,8 @@ def check_against_chance(validation: Validation, policy: Policy, record: Record,
     reached = expert_return
     if imitates:
         returns = _many_returns(validation, policy, seed)
-        standard_error = math.sqrt(chance.var() / len(chance) + returns.var() / len(returns))
-        if returns.mean() > chance.mean() + _CLEAR * standard_error:
+        leads = np.array([ours - by_chance for ours, by_chance in zip(returns, chance)])  # on the same episodes
+        if leads.mean() > _CLEAR * leads.std() / math.sqrt(len(leads)):
             return
         reached = returns.mean() if math.isnan(expert_return) else expert_return
     warnings.warn(

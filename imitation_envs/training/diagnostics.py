@@ -4,23 +4,30 @@ import math
 
 import numpy as np
 
-from imitation_envs.data.tables import Tables
+from imitation_envs.data.tables import NO_ENV, Tables
 
 _MOST_ENVS = 16  # whose episodes are looked at
 
 
 def expert_return(dataset: Tables, first_row: int) -> float:
-    """The mean return of finished episodes, from this row on, that the expert drove alone; NaN if there is none."""
+    """The mean return of finished episodes, from this row on, that the expert drove alone; NaN if there are too few.
+
+    Each sub-env gives equally many. Otherwise the short episodes of a wide batch, its failures, would stand for all.
+    """
+    env_index = dataset.steps.read("env_index", slice(first_row, None))
+    sub_envs = np.unique(env_index[env_index != NO_ENV])[:_MOST_ENVS]
+    returns = [_expert_returns(dataset, first_row + np.flatnonzero(env_index == index)) for index in sub_envs]
+    each = min(map(len, returns), default=0)
+    return float(np.mean([own[:each] for own in returns])) if each else math.nan
+
+
+def _expert_returns(dataset: Tables, rows: np.ndarray) -> np.ndarray:
+    """The returns of those episodes, among one sub-env's rows."""
     ends = dataset.ends
-    is_finished = (ends["terminated"] | ends["truncated"]) & (ends["row"] >= first_row)
-    finished_rows = ends["row"][is_finished]
-    env_index = dataset.steps["env_index"]
-    returns: list[float] = []
-    for index in np.unique(env_index[finished_rows])[:_MOST_ENVS]:
-        rows = first_row + np.flatnonzero(env_index[first_row:] == index)
-        lasts = np.flatnonzero(np.isin(rows, ends["row"]))
-        rows, firsts = rows[: lasts[-1] + 1], np.append(0, lasts[:-1] + 1)
-        alone = np.logical_and.reduceat(dataset.steps.read("expert_acted", rows), firsts)
-        totals = np.add.reduceat(dataset.steps.read("reward", rows), firsts)
-        returns += totals[alone & np.isin(rows[lasts], finished_rows)].tolist()
-    return float(np.mean(returns)) if returns else math.nan
+    lasts = np.flatnonzero(np.isin(rows, ends["row"]))
+    if not len(lasts):
+        return np.zeros(0)
+    rows, firsts = rows[: lasts[-1] + 1], np.append(0, lasts[:-1] + 1)
+    alone = np.logical_and.reduceat(dataset.steps.read("expert_acted", rows), firsts)
+    finished = np.isin(rows[lasts], ends["row"][ends["terminated"] | ends["truncated"]])
+    return np.add.reduceat(dataset.steps.read("reward", rows), firsts)[alone & finished]

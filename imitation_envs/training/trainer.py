@@ -238,9 +238,12 @@ class Trainer:
         progress.needs_reset, progress.ends_at_reset = False, self.dataset.ends.size
 
     def _note_expert_return(self, hooks: list[StepHook]) -> None:
-        if not any(hook.disturbs_expert for hook in hooks):
-            first_row = self.progress.first_row - self.totals.steps
-            self.record["expert_return"] = diagnostics.expert_return(self.dataset, max(0, first_row))
+        if any(hook.disturbs_expert for hook in hooks):
+            return
+        first_row = max(0, self.progress.first_row - self.totals.steps)
+        expert_return = diagnostics.expert_return(self.dataset, first_row)
+        if not math.isnan(expert_return):
+            self.record["expert_return"] = expert_return
 
     def _new_record(self) -> Record:
         record: Record = {

@@ -56,6 +56,8 @@ class Validation:
             policy, record = self.waiting[0]
             result = self.play(policy, self.episodes, seed)
             record["mean_return"] = result.mean_return
+            if result.rescored:  # the dataset's rewards are then in other units
+                record["expert_return"] = math.nan
             record.update({name: value for name, value in result.metrics.items() if name not in record})
             if result.mean_return >= self.best_return:
                 self.best, self.best_return = policy, result.mean_return

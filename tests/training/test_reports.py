@@ -84,6 +84,18 @@ def test_the_experts_return_is_that_of_whole_episodes_which_it_drove(kind, tmp_p
     assert run.plot(tmp_path / "run.png").axes[0].lines[1].get_ydata() == [5, 5]
 
 
+def test_the_experts_return_is_not_that_of_a_batchs_short_episodes_or_in_other_units():
+    def expert_return(env, steps):
+        run = env.learn(Scripted(1), rounds=1, steps_per_round=steps, eval_episodes=2, seed=0)
+        return run.history[0]["expert_return"]
+
+    makers = [lambda: Clock(2), lambda: Clock(10)]
+    assert np.isnan(expert_return(wrap("same_step", makers, lambda obs: 1), 8))
+    assert expert_return(wrap("same_step", makers, lambda obs: 1), 20) == 6
+    scaled = gym.wrappers.TransformReward(gym.wrappers.RecordEpisodeStatistics(Clock()), lambda reward: reward / 100)
+    assert np.isnan(expert_return(DAggerWrapper(scaled, lambda obs: 1), 10))
+
+
 def test_neither_a_shared_episode_nor_darts_noise_counts_as_the_experts():
     run = DAggerWrapper(Clock(30), lambda obs: 1).learn(Scripted(0), rounds=1, steps_per_round=90, beta=0.5, seed=0)
     assert np.isnan(run.history[0]["expert_return"])
