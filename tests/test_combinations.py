@@ -109,6 +109,21 @@ def test_masks_and_probabilities_follow_their_keys_into_another_order():
     assert_is_right(going_on.dataset)
 
 
+def test_whole_observations_go_through_a_view_of_the_same_shape_if_their_space_shows_them_whole():
+    def wrapped(**settings):
+        return DAggerWrapper(gym.make("CartPole-v1"), lambda obs: int(obs[2] > 0), **settings)
+
+    def blind(obs):
+        return obs * np.float32([1, 0, 1, 0])
+
+    sighted = wrapped()
+    sighted.learn(Ridge(), **QUICK)
+    whole, labels = sighted.dataset.observations.copy(), sighted.dataset.expert_actions
+    assert np.array_equal(wrapped(learner_obs=blind, dataset=sighted.dataset).dataset.observations, blind(whole))
+    with pytest.warns(UserWarning, match="taken to be that view"):
+        wrapped(learner_obs=blind, dataset=Dataset.from_arrays(whole, labels))
+
+
 class Gate(gym.Env):
     """Action 1 is allowed at every other step. The observation is a margin that is narrow when it is not."""
 
@@ -169,3 +184,11 @@ def test_compare_takes_a_learner_or_either_kind_of_function_that_makes_it():
     learners = History(Ridge()), lambda: History(Ridge()), lambda env: History(Ridge())
     tables = {str(compare(make_env, None, one, seeds=1, max_labels=30, episodes=1, workers=1)) for one in learners}
     assert len(tables) == 1
+
+
+def test_what_has_no_meaning_is_refused_with_the_reason():
+    flat = Dataset.from_arrays(np.zeros((3, 4)), [0, 1, 0])
+    with pytest.raises(ValueError, match="compare needs an expert"):
+        compare(lambda: DAggerWrapper(gym.make("CartPole-v1"), dataset=flat), rounds=0)
+    with pytest.raises(ValueError, match="each key's columns, as in actions={'item'"):
+        DAggerWrapper(Shop(), dataset=flat, **VIEWS)

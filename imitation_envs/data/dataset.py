@@ -1,6 +1,7 @@
 """The aggregated data: every step that was played, and the labels on them."""
 
 import functools
+import warnings
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -29,6 +30,11 @@ if TYPE_CHECKING:
 
     from imitation_envs.adapters.base import EnvAdapter
     from imitation_envs.adapters.layers import AnyEnv
+
+_VIEW_OR_WHOLE = (
+    "the learner's view has the shape of a whole observation, so the dataset's observations are taken to be that view "
+    "already. If they are whole ones, let learner_obs give another shape, or apply it to them yourself"
+)
 
 
 @dataclass
@@ -173,7 +179,7 @@ class Dataset(Tables):
     def adopt_spaces(self, env: EnvAdapter) -> None:
         """Take on the env's spaces if ours were only guessed; otherwise insist that they match.
 
-        Whole observations are put through the env's views, if the learner's is of another shape.
+        Whole observations are put through the env's views, if their shape or their space shows that they are whole.
         """
         adopted = None
         if getattr(env, "has_views", False) and self.expert_space is None:
@@ -184,7 +190,12 @@ class Dataset(Tables):
 
     def _through_views(self, env: EnvAdapter) -> Self | None:
         if env.views[0] is not None and layout(env.raw_space) == layout(env.observation_space):
-            return None  # nothing tells which of the two they are
+            if self.guessed or env.raw_space == env.observation_space:
+                if len(self):
+                    warnings.warn(_VIEW_OR_WHOLE, stacklevel=2)
+                return None
+            if self.observation_space != env.raw_space:
+                return None
         try:
             whole = in_spaces(self, env.raw_space, env.action_space)
         except ValueError:

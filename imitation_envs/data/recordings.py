@@ -132,9 +132,11 @@ def _nest(space: Space, batch: Any, name: str) -> Batch:
             return tuple(_nest(child, part, name) for child, part in zip(space, batch))
     if isinstance(space, spaces.Dict) and isinstance(batch, dict) and space.keys() <= batch.keys():
         return {key: _nest(child, batch[key], name) for key, child in space.items()}
-    found = (
-        f": they have the keys {list(batch)}, among which Dataset.load can choose" if isinstance(batch, dict) else ""
-    )
+    found = ""
+    if isinstance(batch, dict):
+        found = f": they have the keys {list(batch)}, among which Dataset.load can choose"
+    elif isinstance(space, spaces.Dict):
+        found = f": tell Dataset.load each key's columns, as in {name}={{{next(iter(space))!r}: [...]}}"
     raise ValueError(f"the dataset's {name} are not nested as {space} is{found}")
 
 
