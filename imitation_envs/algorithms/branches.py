@@ -6,6 +6,7 @@ from imitation_envs.experts.adapters.base import ExpertAdapter
 from imitation_envs.experts.base import Oracle
 from imitation_envs.learning.policy import Inputs
 from imitation_envs.spaces.clipping import Clipping
+from imitation_envs.spaces.flags import all_set, any_set
 from imitation_envs.spaces.types import Flags
 
 
@@ -75,7 +76,7 @@ class GameBranch(Branch):
         """An oracle needs no observation, and its answers no check."""
         game, state, expert = self._base.game, self._base.state, self.expert_adapter.expert
         if isinstance(expert, Oracle):
-            actions[where] = expert.label(game, state if where.all() else take_rows(state, where))
+            actions[where] = expert.label(game, state if all_set(where) else take_rows(state, where))
         else:
             self._observe()
             super().ask(where, actions)
@@ -86,7 +87,7 @@ class GameBranch(Branch):
         self._base.game.advance(state, actions.astype(float).reshape(len(state), -1))
         rewards = state["reward"]
         ended = state["terminated"] | state["truncated"] | (state["steps"] >= self.adapter.metadata["max_steps"])
-        if np.count_nonzero(ended):
+        if any_set(ended):
             state, self.trials = take_rows(state, ~ended), trials[~ended]
         self._load(state)
         return trials, rewards

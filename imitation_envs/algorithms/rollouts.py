@@ -17,7 +17,8 @@ from imitation_envs.learning.player import copy_rows, has_memory, with_explicit_
 from imitation_envs.learning.policy import Policy, State
 from imitation_envs.runner import play
 from imitation_envs.spaces.actions import Actions
-from imitation_envs.spaces.types import Action
+from imitation_envs.spaces.flags import all_set, any_set, count_set
+from imitation_envs.spaces.types import Action, Flags
 from imitation_envs.wrappers.hooks import Labelling, RoundStart, StepHook
 from imitation_envs.wrappers.labeller import labeller_of
 from imitation_envs.wrappers.mixin import DAggerMixin
@@ -117,7 +118,7 @@ class Rollouts(StepHook):
                     returns[trials] += self._discount**depth * rewards
                     if depth < self._early_horizon:
                         early_returns[trials] = returns[trials]
-                    if depth + 1 == self._horizon or branch.trials.max(initial=-1) < 0:
+                    if depth + 1 == self._horizon or not any_set(branch.trials >= 0):
                         break
                 step.rollout_queries += driver.queries
         return early_returns.reshape(states, count), returns.reshape(states, count)
@@ -131,6 +132,8 @@ class _Driver:
     ) -> None:
         self._rollouts, self._branch, self._tried, self._memory, self._rng = rollouts, branch, tried, memory, rng
         self._players = np.full(len(tried), _EXPERT)  # for each state
+        self._turns: list[Flags] = []  # the sub-envs that the expert plays, and then those of each policy
+        self._shared_out: np.ndarray | None = None  # the trials that they are for
         self._depth = 0
         self.queries = 0
 
@@ -140,22 +143,38 @@ class _Driver:
         self._depth += 1
         if self._depth == 1:
             return self._tried.reshape(-1, *shape)[branch.trials]
-        if rollouts._policies and (rollouts._redraw or self._depth == 2):
+        draws = rollouts._policies and (rollouts._redraw or self._depth == 2)
+        if draws:
             self._players = rollouts._edges.searchsorted(self._rng.random(states), "right")
-        playing = np.where(branch.trials < 0, _NOBODY, self._players[branch.trials // count])
-        actions = rollouts._candidates[:1].repeat(len(playing), 0)
-        self.queries += int(np.count_nonzero(playing == _EXPERT))
-        branch.ask(playing == _EXPERT, actions)
-        for number, policy in enumerate(rollouts._policies, _EXPERT + 1):
-            self._let_act(policy, playing == number, actions)
+        if draws or self._shared_out is not branch.trials:
+            self._share_out(count)
+        by_expert, *by_policies = self._turns
+        actions = rollouts._candidates[:1].repeat(len(by_expert), 0)
+        self.queries += count_set(by_expert)
+        branch.ask(by_expert, actions)
+        for policy, acts in zip(rollouts._policies, by_policies):
+            self._let_act(policy, acts, actions)
         return actions
 
-    def _let_act(self, policy: Policy, acts: np.ndarray, actions: np.ndarray) -> None:
+    def _share_out(self, count: int) -> None:
+        """Settle whose turn it is in each sub-env. That holds until a trial ends, or the players are drawn anew."""
+        trials = self._shared_out = self._branch.trials
+        playing = np.where(trials < 0, _NOBODY, self._players[trials // count])
+        self._turns = [playing == player for player in range(_EXPERT, 1 + len(self._rollouts._policies))]
+
+    def _let_act(self, policy: Policy, acts: Flags, actions: np.ndarray) -> None:
         sees = self._branch.trials >= 0 if self._memory else acts  # a memory must see every step
-        if not np.count_nonzero(sees):
+        if not any_set(sees):
             return
-        inputs, trials = self._branch.inputs(self._rng).take(sees), self._branch.trials[sees]
+        inputs = self._branch.inputs(self._rng)
+        if not all_set(sees):
+            inputs = inputs.take(sees)
         inputs.observations = made_finite(policy.observation_space, inputs.observations, policy.accepts_nan)
+        if not self._memory:
+            chosen, _ = policy.step(inputs, ())
+            actions[acts] = policy.actions.pack(chosen)
+            return
+        trials = self._branch.trials[sees]
         chosen, memory = policy.step(inputs, tuple(part[trials] for part in self._memory))
         for part, new in zip(self._memory, memory):
             part[trials] = new
