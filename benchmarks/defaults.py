@@ -25,7 +25,7 @@ from imitation_envs.learning.kinds import LearnerLike
 from imitation_envs.wrappers import DAggerWrapper, VectorDAggerWrapper
 
 SEEDS = range(5)
-WIDTHS = (1, 32, 1024)
+WIDTHS = (1, 1024)
 EPOCHS = (10, 100, 1000)
 KART = "imitation_envs/KartRacing-v0"
 

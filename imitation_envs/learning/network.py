@@ -1,14 +1,16 @@
 """A dense network that acts in NumPy."""
 
+import math
 from collections.abc import Callable
 
 import numpy as np
-from gymnasium import Space
+from gymnasium import Space, spaces
+from numpy.typing import ArrayLike
 
 from imitation_envs.learning.policy import Policy
 from imitation_envs.spaces.features import Features
 from imitation_envs.spaces.normalizer import Normalizer
-from imitation_envs.spaces.types import Batch
+from imitation_envs.spaces.types import Action, Batch, Observation
 
 type Layer = tuple[np.ndarray, np.ndarray, str]
 """Weights of shape (inputs, outputs), a bias, and a key of `ACTIVATIONS`."""
@@ -52,11 +54,32 @@ class NetworkPolicy(Policy):
         self.squashed = squashed
         self.normalizer = normalizer
         self._features = Features(observation_space)
+        takes_vectors = isinstance(observation_space, spaces.Box) and len(observation_space.shape) == 1
+        gives_floats = isinstance(action_space, spaces.Box) and action_space.dtype.kind == "f"
+        gives_vectors = gives_floats and len(action_space.shape) == 1 and action_space.is_bounded()
+        gives_choices = isinstance(action_space, spaces.Discrete)
+        is_plain = not squashed and not normalizer and len(layers[0][0]) < WIDE
+        self._has_shortcut = takes_vectors and (gives_vectors or gives_choices) and is_plain
+
+    def __call__(self, obs: Observation, mask: ArrayLike | None = None) -> Action:
+        """The action for one observation. For a vector it skips the batching, which takes longer than the network."""
+        space = self.observation_space
+        is_vector = type(obs) is np.ndarray and obs.dtype == space.dtype and obs.shape == space.shape
+        if not (self._has_shortcut and is_vector and mask is None):
+            return super().__call__(obs, mask)
+        scores = forward(self.layers, obs.astype(self.layers[0][0].dtype, copy=False))
+        if not self.actions.continuous:
+            return int(scores.argmax()) + self.actions.low.item()
+        if math.isnan(sum(scores.tolist())):
+            return super().__call__(obs)
+        bounds = self.action_space
+        return np.minimum(np.maximum(scores, bounds.low), bounds.high).astype(bounds.dtype, copy=False)
 
     def scores(self, observations: Batch) -> np.ndarray:
         """The network's outputs, in the action space's units."""
         features = self._features(self.normalizer(observations) if self.normalizer else observations)
         layers = self.layers
+        features = features.astype(layers[0][0].dtype, copy=False)  # or each product would convert the weights
         if features.shape[1] >= WIDE:
             features, layers = _without_zeros(features, layers)
         outputs = forward(layers, features)

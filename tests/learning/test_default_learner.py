@@ -74,6 +74,14 @@ def test_it_learns_in_every_kind_of_space(case):
     assert type(policy) is NetworkPolicy and loss <= most
 
 
+@pytest.mark.parametrize("action_space", [spaces.Box(-0.5, 0.5, (3,)), spaces.Discrete(3, start=2)])
+def test_one_observation_gets_the_action_that_it_gets_in_a_batch(action_space):
+    layers = [(np.eye(3, dtype=np.float32), np.zeros(3, np.float32), "tanh")]
+    policy, observations = NetworkPolicy(VECTOR, action_space, layers), draws(VECTOR, 10)
+    observations[0, 1] = np.nan
+    np.testing.assert_allclose([policy(obs) for obs in observations], policy.act(observations), atol=1e-6)
+
+
 def test_units_come_from_the_data_and_not_from_the_bounds():
     space, units = spaces.Box(-1e9, 1e9, (3,), float), np.array([1e-3, 1e5, 1e-9])
     observations = draws(VECTOR, 400) * units + [0, 3e6, 1]

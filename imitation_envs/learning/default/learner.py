@@ -51,7 +51,7 @@ class DefaultLearner(Learner):
         network = make_network(space, sample, loss, start, rng)
         batches = _batches(examples, network, loss, rng)
         decay = network.weight_decay * min(1, _FEW_LABELS / len(examples)) ** 0.5
-        new_labels = examples.new if start else len(examples)
+        new_labels = min(examples.new if start else len(examples), network.most_new_labels)
         schedule = FitSchedule(new_labels, network.batch_size, network.most_epochs, network.spare_steps)
         for shares in schedule:
             total_loss = 0.0

@@ -36,6 +36,7 @@ class Network(ABC):
     weight_decay: float  # AdamW's, on few labels
     most_epochs: float  # over the new labels, in one fit
     spare_steps = 200  # that a fit may take beyond those
+    most_new_labels = 20_000  # that count for a fit's length, or a round of very many would take minutes
 
     @abstractmethod
     def inputs(self, observations: Batch) -> Matrix:
@@ -71,6 +72,7 @@ class DenseNetwork(Network):
     weight_decay = 0.2
     most_epochs = 200
     spare_steps = 500
+    most_new_labels = 100_000
 
     def __init__(
         self, space: Space, sample: np.ndarray, loss: Loss, start: Fitted | None, rng: np.random.Generator
