@@ -55,9 +55,15 @@ def hedge(obs: np.ndarray) -> Answer:
 
 
 def masked_taxi() -> DAggerWrapper:
-    """Its expert is a table of each state's first allowed action."""
+    """Its expert is a table of each state's best action, found by value iteration."""
     env: Any = gym.make("Taxi-v4")
-    return DAggerWrapper(env, {state: int(env.unwrapped.action_mask(state).argmax()) for state in range(500)})
+    outcomes = np.array([[env.unwrapped.P[state][action][0] for action in range(6)] for state in range(500)])
+    _, following, reward, ends = outcomes.transpose(2, 0, 1)
+    worth = np.zeros((500, 6))
+    for _ in range(30):
+        worth = reward + (1 - ends) * worth.max(1)[following.astype(int)]
+    allowed = np.array([env.unwrapped.action_mask(state) for state in range(500)], bool)
+    return DAggerWrapper(env, np.where(allowed, worth, -np.inf).argmax(1))
 
 
 def nested_actions() -> DAggerWrapper:

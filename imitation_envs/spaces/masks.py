@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from imitation_envs.spaces.flags import all_set
 from imitation_envs.spaces.nested import children, leaves
 from imitation_envs.spaces.packing import ActionLayout, split_columns
 from imitation_envs.spaces.tensors import to_numpy
@@ -43,7 +44,8 @@ class MaskLayout(ActionLayout):
         """Packed actions, in which each forbidden entry has been replaced by its first allowed choice."""
         values = self.to_values(actions).astype(float)
         allowed = self._allowed_entries(values, mask)
-        values[:, self._choosing] = np.where(allowed, values[:, self._choosing], self._best_choices(mask))
+        if not all_set(allowed):
+            values[:, self._choosing] = np.where(allowed, values[:, self._choosing], self._best_choices(mask))
         return self.from_values(values)
 
     def mask_bias(self, mask: Flags) -> np.ndarray:
@@ -96,6 +98,8 @@ class MaskLayout(ActionLayout):
 
     def _best_choices(self, preferences: np.ndarray) -> np.ndarray:
         """The value of each covered entry's best choice, given a number in the place of each of the mask's flags."""
+        if self._is_discrete:
+            return preferences.argmax(1, keepdims=True) + self.low
         best = [group.argmax(1) for group in split_columns(preferences, self._choices)]
         return np.transpose(best) + self.low[self._choosing]
 
