@@ -186,9 +186,18 @@ def test_compare_takes_a_learner_or_either_kind_of_function_that_makes_it():
     assert len(tables) == 1
 
 
-def test_what_has_no_meaning_is_refused_with_the_reason():
-    flat = Dataset.from_arrays(np.zeros((3, 4)), [0, 1, 0])
+def test_compare_on_recordings_needs_an_expert_or_an_oracle():
+    def with_recordings(env_id):
+        env = gym.make(env_id)
+        return DAggerWrapper(env, dataset=Dataset.from_arrays([env.reset(seed=0)[0]], [0]))
+
+    small = {"seeds": 1, "max_labels": 10, "episodes": 1, "workers": 1, "curves": False}
     with pytest.raises(ValueError, match="compare needs an expert"):
-        compare(lambda: DAggerWrapper(gym.make("CartPole-v1"), dataset=flat), rounds=0)
-    with pytest.raises(ValueError, match="each key's columns, as in actions={'item'"):
-        DAggerWrapper(Shop(), dataset=flat, **VIEWS)
+        compare(lambda: with_recordings("CartPole-v1"), None, Ridge(), **small)
+    result = compare(lambda: with_recordings("imitation_envs/Tightrope-v0"), None, Ridge(), **small)
+    assert [record["labels"] for record in result.final_records()] == [11, 11]
+
+
+def test_flat_recordings_for_nested_actions_are_refused_with_the_mend():
+    with pytest.raises(ValueError, match="each key's columns, as in actions="):
+        DAggerWrapper(Shop(), dataset=Dataset.from_arrays(np.zeros((3, 4)), np.zeros((3, 3))), **VIEWS)

@@ -82,7 +82,7 @@ def compare(
         options=options,
     )
     with contextlib.closing(trials.wrapped_env()) as env:  # a mistake shows here, before any worker starts
-        if env.labeller.expert is None:
+        if env.labeller.expert_adapter.expert is None:
             raise ValueError("compare needs an expert to ask and to test, and the wrapper has only recordings")
         trials.recorded_labels = len(env.dataset)
         shared = [] if checkpoint is None else trials.identity(env)
