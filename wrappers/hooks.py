@@ -45,6 +45,7 @@ class StepHook:
     """
 
     lets_expert_abstain = False
+    lets_expert_drive = False  # whether it may hand whole episodes to the expert
     disturbs_expert = False  # whether, where the expert drives, something else than its action is played
 
     def __init__(self) -> None:

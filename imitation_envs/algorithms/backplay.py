@@ -46,6 +46,8 @@ def backplay(
 class _Handover(StepHook):
     """The expert drives each episode up to a step."""
 
+    lets_expert_drive = True
+
     def __init__(self, at: int) -> None:
         super().__init__()
         self.at = at

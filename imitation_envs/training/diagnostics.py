@@ -6,16 +6,16 @@ import numpy as np
 
 from imitation_envs.data.tables import NO_ENV, Tables
 
-_MOST_ENVS = 16  # whose episodes are looked at
+MOST_ENVS = 16  # whose episodes are looked at
 
 
-def expert_return(dataset: Tables, first_row: int) -> float:
+def expert_return(dataset: Tables, first_row: int, most_envs: int = MOST_ENVS) -> float:
     """The mean return of finished episodes, from this row on, that the expert drove alone; NaN if there are too few.
 
     Each sub-env gives equally many. Otherwise the short episodes of a wide batch, its failures, would stand for all.
     """
     env_index = dataset.steps.read("env_index", slice(first_row, None))
-    sub_envs = np.unique(env_index[env_index != NO_ENV])[:_MOST_ENVS]
+    sub_envs = np.unique(env_index[env_index != NO_ENV])[:most_envs]
     returns = [_expert_returns(dataset, first_row + np.flatnonzero(env_index == index)) for index in sub_envs]
     each = min(map(len, returns), default=0)
     return float(np.mean([own[:each] for own in returns])) if each else math.nan

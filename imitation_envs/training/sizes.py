@@ -8,8 +8,10 @@ from imitation_envs.experts.adapters.base import MissingExpert
 from imitation_envs.experts.keyboard import KeyboardExpert
 from imitation_envs.training.collecting import Counts, Quota
 from imitation_envs.training.config import STEPS_PER_ROUND, RunConfig
+from imitation_envs.wrappers.demonstration import Demonstration
 from imitation_envs.wrappers.hooks import StepHook
 from imitation_envs.wrappers.labeller import Labeller
+from imitation_envs.wrappers.schedules import first_round
 from imitation_envs.wrappers.thinning import FirstEnvs, Thinning
 
 ROUNDS = 10  # that are even, unless the user says
@@ -39,8 +41,8 @@ class Sizes(ABC):
     def is_over(self, number: int, totals: Counts) -> bool:
         """Whether the run ends before this round."""
 
-    def hooks(self) -> list[StepHook]:
-        """What it takes to spend the labels well."""
+    def hooks(self, quota: Quota, knows_expert_return: bool) -> list[StepHook]:
+        """What it takes to spend a round's labels well."""
         return []
 
 
@@ -80,6 +82,9 @@ class OwnRounds(Sizes):
         attends = expert_adapter.remembers or isinstance(expert_adapter.expert, KeyboardExpert)
         self._thins = grow and labeller.query is None and not attends
         self._rescues = config.keywords.get("beta") != 0
+        self._may_demonstrate = self._thins and config.keywords.get("beta") is first_round
+        # What a round labels while the expert drives one episode: there every step, and elsewhere thinned.
+        self._demonstration_labels = config.workers * horizon * (1 + (self._taking_part - 1) / _STRIDE)
 
     def quota(self, number: int, totals: Counts) -> Quota:
         """The labels that are missing, within a number of steps that ends a round even if nothing is asked."""
@@ -96,13 +101,18 @@ class OwnRounds(Sizes):
         """Whether the budget is spent, or cannot be."""
         return totals.labels >= self.max_labels or totals.steps >= _PATIENCE * self.max_labels
 
-    def hooks(self) -> list[StepHook]:
-        """A wide batch is narrowed, and the learner's steps are thinned."""
+    def hooks(self, quota: Quota, knows_expert_return: bool) -> list[StepHook]:
+        """A wide batch is narrowed, and the learner's steps are thinned.
+
+        If the expert's round was too short to show its return, it drives one episode of a round that can afford that.
+        """
         hooks: list[StepHook] = []
         if self._taking_part < self._num_envs:
             hooks.append(FirstEnvs(self._taking_part, self._num_envs))
         if self._thins:
             hooks.append(Thinning(_STRIDE, self._rescues))
+        if self._may_demonstrate and not knows_expert_return and quota.labels >= self._demonstration_labels:
+            hooks.append(Demonstration())
         return hooks
 
 

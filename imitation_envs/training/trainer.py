@@ -30,6 +30,7 @@ from imitation_envs.training.size_checks import check_sizes
 from imitation_envs.training.sizes import sizes_for
 from imitation_envs.training.validation import Validation
 from imitation_envs.training.validation_timing import validate, validate_if_due
+from imitation_envs.wrappers.demonstration import Demonstration
 from imitation_envs.wrappers.hooks import RoundStart, StepHook
 from imitation_envs.wrappers.labeller import labeller_of
 from imitation_envs.wrappers.mixin import DAggerMixin
@@ -134,11 +135,12 @@ class Trainer:
         """
         number, collector = self.progress.number, self.collector
         self.record["beta"] = beta = check_share(f"beta in round {number}", beta)
-        hooks = [*self.sizes.hooks(), *filter(None, (hook, self.labeller.query))]
-        for one in hooks:
-            one.prepare(RoundStart(self.labeller, self.policy, self._labels(slice(self._first_label))))
         usual = self.sizes.quota(number, self.totals)
         quota = dataclasses.replace(quota or usual, answers=usual.answers)
+        knows_expert_return = not math.isnan(self.record["expert_return"])
+        hooks = [*self.sizes.hooks(quota, knows_expert_return), *filter(None, (hook, self.labeller.query))]
+        for one in hooks:
+            one.prepare(RoundStart(self.labeller, self.policy, self._labels(slice(self._first_label))))
         if self.progress.needs_reset:
             self._restart()
         collector.begin(Plan(policy, beta, hooks, quota))
@@ -155,8 +157,7 @@ class Trainer:
             self.record["held_out_loss"] = mean_loss(
                 self.policy, self._labels(slice(self._first_label, None)), self.dataset
             )
-        if beta > 0 or hook:
-            self._note_expert_return(hooks)
+        self._note_expert_return(beta, hooks)
 
     def fit(self) -> Policy | None:
         """A policy for all the labels so far. With nothing new, it is the latest one."""
@@ -237,11 +238,13 @@ class Trainer:
         self.collector.restart(self.progress.seed(Purpose.RESET, progress.number, *filter(None, played)))
         progress.needs_reset, progress.ends_at_reset = False, self.dataset.ends.size
 
-    def _note_expert_return(self, hooks: list[StepHook]) -> None:
-        if any(hook.disturbs_expert for hook in hooks):
+    def _note_expert_return(self, beta: float, hooks: list[StepHook]) -> None:
+        may_have_driven = beta > 0 or any(hook.lets_expert_drive for hook in hooks)
+        if not may_have_driven or any(hook.disturbs_expert for hook in hooks):
             return
+        most_envs = 1 if any(isinstance(hook, Demonstration) for hook in hooks) else diagnostics.MOST_ENVS
         first_row = max(0, self.progress.first_row - self.totals.steps)
-        expert_return = diagnostics.expert_return(self.dataset, first_row)
+        expert_return = diagnostics.expert_return(self.dataset, first_row, most_envs)
         if not math.isnan(expert_return):
             self.record["expert_return"] = expert_return
 

@@ -86,6 +86,14 @@ def test_thinning_leaves_out_no_step_of_a_period():
     assert set(driven[:, 0]) == set(range(8)) and env.dataset.steps.size > 1200
 
 
+@pytest.mark.parametrize("kind", ["single", "next_step"])
+def test_the_expert_shows_one_whole_episode_if_its_own_round_was_too_short(kind):
+    env = wrap(kind, [lambda: timed_clock(210)] * 2, lambda obs: 1)
+    run = env.learn(Ridge(), max_labels=3000, **QUIET)
+    assert np.isnan(run.history[0]["expert_return"]) and run.history[-1]["expert_return"] == 210
+    assert len(env.dataset) == 3000 and 410 <= np.count_nonzero(env.dataset.expert_acted) <= 620
+
+
 def test_an_expert_with_a_memory_is_asked_at_every_step():
     class Tally(Expert):
         def reset(self, env):
