@@ -65,7 +65,7 @@ class Trials:
         """A run's history with its tests; or, with no algorithm, the expert's test."""
         with contextlib.closing(self.wrapped_env()) as env:
             if algorithm is None:
-                return [{"tests": self._test(env.labeller.expert, env, seed, "expert_test")}]
+                return [{"tests": self._test(env.labeller.expert_adapter.expert, env, seed, "expert_test")}]
             if len(env.dataset) != self.recorded_labels:
                 raise ValueError("one run's labels have reached the next: make_env must make a new env and dataset")
             policies: dict[int, Policy] = {}  # by their place in the history
