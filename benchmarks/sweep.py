@@ -133,8 +133,9 @@ def command(line: str, labels: int) -> Work:
 
 
 def compared(labels: int) -> Work:
-    """Two algorithms with two seeds each."""
-    return lambda: compare(KART, learner=Ridge(), seeds=2, max_labels=labels // 4, workers=1, progress=False)
+    """Two algorithms with one seed, on short episodes."""
+    make_env = partial(gym.make, KART, max_episode_steps=200)
+    return lambda: compare(make_env, learner=Ridge(), seeds=1, max_labels=labels // 2, workers=1, progress=False)
 
 
 def saved(steps: int) -> Work:
@@ -205,7 +206,7 @@ def label_jobs() -> dict[str, tuple[int, Job]]:
         "`compare`": compared,
         "`imitation-envs train`": partial(command, "train kart --max-labels {labels} --seed 0 --out run"),
     }
-    return {f"own schedule, {name}": (1000, job) for name, job in jobs.items()}
+    return {f"own schedule, {name}": (200 if "recurrent" in name else 1000, job) for name, job in jobs.items()}
 
 
 def microseconds(job: Job, size: int) -> float:
