@@ -15,7 +15,7 @@ from imitation_envs.spaces.nested import join, leaves, split, take
 from imitation_envs.spaces.types import Batch, Flags
 from imitation_envs.storage.table import Columns
 
-_MOST_STEPS = 512  # that wait
+_MOST_STEPS = 1024  # that wait
 _MOST_BYTES = 1 << 20
 _BOOKKEEPING_BYTES = 64  # of a step, beside its observation
 _FEW_BYTES = 512  # up to which arrays are joined many times faster as bytes
