@@ -143,9 +143,9 @@ class _Driver:
         self._depth += 1
         if self._depth == 1:
             return self._tried.reshape(-1, *shape)[branch.trials]
-        draws = rollouts._policies and (rollouts._redraw or self._depth == 2)
+        draws = bool(rollouts._policies) and (rollouts._redraw or self._depth == 2)
         if draws:
-            self._players = rollouts._edges.searchsorted(self._rng.random(states), "right")
+            self._players[:] = rollouts._edges.searchsorted(self._rng.random(states), "right")
         if draws or self._shared_out is not branch.trials:
             self._share_out(count)
         by_expert, *by_policies = self._turns

@@ -74,6 +74,6 @@ def _flags_success(infos: dict[Any, Any] | list[dict[Any, Any]]) -> bool:
 
 def _note_success(episode: PlayedEpisode, info: dict[Any, Any]) -> None:
     for key in SUCCESS_KEYS:
-        flags = np.ravel(info.get(key))  # some envs give an array of one
+        flags = np.ravel(info.get(key, ()))  # some envs give an array of one
         if len(flags) == 1 and is_number(flags[0]):
             episode.successes[key] = episode.successes.get(key, False) or bool(flags[0])
