@@ -55,8 +55,8 @@ class NetworkPolicy(Policy):
         self.normalizer = normalizer
         self._features = Features(observation_space)
         takes_vectors = isinstance(observation_space, spaces.Box) and len(observation_space.shape) == 1
-        gives_floats = isinstance(action_space, spaces.Box) and action_space.dtype.kind == "f"
-        gives_vectors = gives_floats and len(action_space.shape) == 1 and action_space.is_bounded()
+        gives_floats = self.actions.dtype.kind == "f" and len(self.actions.shape) == 1
+        gives_vectors = isinstance(action_space, spaces.Box) and gives_floats and action_space.is_bounded()
         gives_choices = isinstance(action_space, spaces.Discrete)
         is_plain = not squashed and not normalizer and len(layers[0][0]) < WIDE
         self._has_shortcut = takes_vectors and (gives_vectors or gives_choices) and is_plain
@@ -64,15 +64,16 @@ class NetworkPolicy(Policy):
     def __call__(self, obs: Observation, mask: ArrayLike | None = None) -> Action:
         """The action for one observation. For a vector it skips the batching, which takes longer than the network."""
         space = self.observation_space
-        is_vector = type(obs) is np.ndarray and obs.dtype == space.dtype and obs.shape == space.shape
-        if not (self._has_shortcut and is_vector and mask is None):
+        if not self._has_shortcut or mask is not None or type(obs) is not np.ndarray:
+            return super().__call__(obs, mask)
+        if obs.dtype != space.dtype or obs.shape != space.shape:
             return super().__call__(obs, mask)
         scores = forward(self.layers, obs.astype(self.layers[0][0].dtype, copy=False))
         if not self.actions.continuous:
             return int(scores.argmax()) + self.actions.low.item()
         if math.isnan(sum(scores.tolist())):
             return super().__call__(obs)
-        bounds = self.action_space
+        bounds = self.actions
         return np.minimum(np.maximum(scores, bounds.low), bounds.high).astype(bounds.dtype, copy=False)
 
     def scores(self, observations: Batch) -> np.ndarray:
