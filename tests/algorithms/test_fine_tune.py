@@ -33,7 +33,7 @@ def build(kind, env, policy="MlpPolicy", **settings):
 def clone(kind, id, env=None, **settings):
     model = build(kind, env or make_vec_env(id, 4), **settings)
     taught = VectorDAggerWrapper(gym.make_vec(id, 8), EXPERTS[id])
-    taught.learn(model, rounds=2, steps_per_round=1200, seed=0, eval_episodes=0)
+    taught.learn(model, rounds=3, steps_per_round=800, seed=0, eval_episodes=0)
     return model
 
 

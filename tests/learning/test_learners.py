@@ -177,7 +177,7 @@ CLASSIC += [("Pendulum-v1", family) for family in (None, PPO, A2C, SAC, TD3, DDP
 def test_the_defaults_reach_95_percent_of_the_expert(name, family):
     env = DAggerWrapper(gym.make(name), classic.EXPERTS[name])
     model = family("MlpPolicy", name) if family else classic.network(env.action_space)
-    run = env.learn(model, seed=0)
+    run = env.learn(model, max_labels=1500 if family else None, seed=0)
     assert classic.Scale(name).share(run.policy) >= 0.95
     if family:
         observations = env.dataset.observations[::50]
