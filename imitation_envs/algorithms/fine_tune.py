@@ -8,6 +8,7 @@ from imitation_envs.adapters.subenvs import in_each
 from imitation_envs.common.checks import check_count, check_share
 
 if TYPE_CHECKING:
+    from gymnasium import Env
     from stable_baselines3.common.base_class import BaseAlgorithm
     from stable_baselines3.common.type_aliases import MaybeCallback
     from stable_baselines3.common.vec_env import VecEnv
@@ -80,5 +81,5 @@ def _env_of(model: BaseAlgorithm) -> VecEnv:
     return env
 
 
-def _mixes_in_expert(env: object) -> bool:
+def _mixes_in_expert(env: Env | VecEnv) -> bool:
     return any(vars(layer)["labeller"].beta for layer in layers(env) if "labeller" in vars(layer))

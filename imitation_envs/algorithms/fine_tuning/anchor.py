@@ -7,11 +7,10 @@ from collections.abc import Iterator
 
 import numpy as np
 import torch
-from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.callbacks import BaseCallback
 from torch import Tensor, nn
 
-from imitation_envs.learning.sb3.actor import Actor
+from imitation_envs.learning.sb3.actor import Actor, AnyModel
 from imitation_envs.learning.sb3.noise import log_std_of
 
 _EPISODES = 5  # in a trial, at least
@@ -50,7 +49,7 @@ class AnchorPenalty:
     to the clone. So an error of the critic cannot lead the actor far.
     """
 
-    def __init__(self, model: BaseAlgorithm, actor: Actor, slack: np.ndarray, trials: Trials) -> None:
+    def __init__(self, model: AnyModel, actor: Actor, slack: np.ndarray, trials: Trials) -> None:
         last, log_std = actor.last_linear, log_std_of(model)
         self._extractor, self._trials = actor.extractor, trials
         self._slack = last.weight.new_tensor(slack)

@@ -5,7 +5,6 @@ from collections.abc import Iterator
 
 import numpy as np
 import torch
-from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.noise import NormalActionNoise, VectorizedActionNoise
 from stable_baselines3.common.off_policy_algorithm import OffPolicyAlgorithm
@@ -13,7 +12,7 @@ from stable_baselines3.common.utils import LinearSchedule
 
 from imitation_envs.adapters import sb3_internals
 from imitation_envs.algorithms.fine_tuning.warm_up import Experience
-from imitation_envs.learning.sb3.actor import Actor
+from imitation_envs.learning.sb3.actor import Actor, AnyModel
 from imitation_envs.learning.sb3.noise import (
     NOISE,
     action_scale,
@@ -31,7 +30,7 @@ _TD3_SMOOTHING = (0.2, 0.5)  # SB3's default `target_policy_noise` and `target_n
 
 
 @contextlib.contextmanager
-def no_random_start(model: BaseAlgorithm) -> Iterator[None]:
+def no_random_start(model: AnyModel) -> Iterator[None]:
     """No spell of random actions, which would teach the critic about another policy than the clone."""
     if getattr(model, "exploration_initial_eps", None) == 1:  # DQN's default
         rate = model.exploration_final_eps
@@ -47,7 +46,7 @@ def no_random_start(model: BaseAlgorithm) -> Iterator[None]:
 
 
 def explore_in_box(
-    model: BaseAlgorithm,
+    model: AnyModel,
     actor: Actor,
     noise: float | None,
     experience: Experience,
@@ -89,7 +88,7 @@ def explore_in_box(
 
 
 @torch.no_grad()
-def soften(model: BaseAlgorithm, actor: Actor, features: torch.Tensor) -> None:
+def soften(model: AnyModel, actor: Actor, features: torch.Tensor) -> None:
     """Scale a discrete policy's logits down until it tries other actions. Its likeliest action stays the same."""
     last = actor.last_linear
     if is_frozen(last):

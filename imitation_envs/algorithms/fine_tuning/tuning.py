@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 import torch
 from gymnasium import spaces
-from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.on_policy_algorithm import OnPolicyAlgorithm
 from stable_baselines3.common.vec_env import VecNormalize
 
@@ -16,7 +15,7 @@ from imitation_envs.adapters import sb3_internals
 from imitation_envs.algorithms.fine_tuning.anchor import AnchorPenalty, Trials
 from imitation_envs.algorithms.fine_tuning.exploration import explore_in_box, no_random_start, soften
 from imitation_envs.algorithms.fine_tuning.warm_up import Experience, fit_critic
-from imitation_envs.learning.sb3.actor import Actor
+from imitation_envs.learning.sb3.actor import Actor, AnyModel
 from imitation_envs.learning.sb3.starts import has_shifted_start
 
 _ENTROPY_PRICE = 0.01  # SAC's first, in deviations of the reward
@@ -25,9 +24,7 @@ _SLACK = 0.05  # of the anchor's pull, as a share of the outputs' scale
 _SLACK_ON_POLICY = 0.1  # a policy gradient is mostly noise, so it needs more room to move the actor as far
 
 
-def tune(
-    model: BaseAlgorithm, total_timesteps: int, warm_up: int, noise: float | None, options: dict[str, Any]
-) -> None:
+def tune(model: AnyModel, total_timesteps: int, warm_up: int, noise: float | None, options: dict[str, Any]) -> None:
     """`fine_tune`, once its arguments are checked."""
     policy, actor = model.policy, Actor(model.policy)
     _check_model(model, actor)
@@ -61,10 +58,11 @@ def tune(
             model.target_kl = _TARGET_KL
         callbacks = [trials, sb3_internals.init_callback(model, options.get("callback"))]
         steps_left = total_timesteps - model.num_timesteps
-        model.learn(steps_left, reset_num_timesteps=False, **options | {"callback": callbacks})
+        options = options | {"callback": callbacks}
+        model.learn(steps_left, reset_num_timesteps=False, **options)
 
 
-def _check_model(model: BaseAlgorithm, actor: Actor) -> None:
+def _check_model(model: AnyModel, actor: Actor) -> None:
     if actor.lstm is not None:
         raise TypeError(
             f"fine_tune cannot warm up {type(model).__name__}'s critic, which needs a memory of its own over whole "
@@ -89,7 +87,7 @@ def _steady_observations(vec_normalize: VecNormalize | None) -> Iterator[None]:
 
 
 @torch.no_grad()
-def _score_scale(model: BaseAlgorithm, actor: Actor, features: torch.Tensor) -> np.ndarray:
+def _score_scale(model: AnyModel, actor: Actor, features: torch.Tensor) -> np.ndarray:
     """What counts as a large change in the scores of discrete actions."""
     scores = actor.head(features)
     if not isinstance(model.action_space, spaces.MultiBinary):

@@ -1,17 +1,17 @@
 """Fitting an SB3 model's critic to what its clone earns, while the actor stays exactly as it is."""
 
 import math
+from typing import Any
 
 import numpy as np
 import torch
-from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.on_policy_algorithm import OnPolicyAlgorithm
 from stable_baselines3.common.preprocessing import preprocess_obs
 from torch import Tensor, nn
 
 from imitation_envs.adapters import sb3_internals
-from imitation_envs.learning.sb3.actor import Actor, sync_targets
+from imitation_envs.learning.sb3.actor import Actor, AnyModel, sync_targets
 from imitation_envs.learning.sb3.noise import is_frozen
 from imitation_envs.spaces.types import Batch
 
@@ -24,6 +24,8 @@ class Experience(BaseCallback):
 
     Each list has an entry for each step of the vector env, with a row for each sub-env.
     """
+
+    model: AnyModel
 
     def __init__(self, actor: Actor) -> None:
         super().__init__()
@@ -49,7 +51,7 @@ class Experience(BaseCallback):
                 model.collect_rollouts(env, watchers, model.train_freq, model.replay_buffer, model.action_noise)
 
     @torch.no_grad()
-    def features_of(self, observations: Batch) -> Tensor:
+    def features_of(self, observations: Batch | None) -> Tensor:
         """What the actor's extractor makes of observations from the model's env."""
         policy = self.model.policy
         tensors, _ = policy.obs_to_tensor(observations)
@@ -74,7 +76,7 @@ class Experience(BaseCallback):
         return vec_normalize.normalize_reward(rewards) if vec_normalize else rewards
 
 
-def fit_critic(model: BaseAlgorithm, actor: Actor, experience: Experience) -> None:
+def fit_critic(model: AnyModel, actor: Actor, experience: Experience) -> None:
     """The critic takes over the actor's features, and its head is fitted to λ-returns. What is frozen stays."""
     policy, rewards = model.policy, experience.rewards()
     features, next_features = torch.cat(experience.features), torch.cat(experience.next_features)
@@ -101,7 +103,7 @@ def fit_critic(model: BaseAlgorithm, actor: Actor, experience: Experience) -> No
             usual_gap = float(actor.head(features).std(1, correction=0).mean())
             usual_reward = float(np.abs(rewards).mean()) or 1
             for parameter in last.parameters():
-                parameter *= usual_reward / max(usual_gap, usual_reward)
+                parameter.mul_(usual_reward / max(usual_gap, usual_reward))
             hidden, next_hidden = actor.hidden_layers(features), actor.hidden_layers(next_features)
             best = actor.head(features).amax(1).numpy(force=True).reshape(rewards.shape)
             next_best = actor.head(next_features).amax(1).numpy(force=True).reshape(rewards.shape)
@@ -130,7 +132,7 @@ def _fit_head(
 
     All of its outputs, such as TQC's quantiles, get the same target.
     """
-    last = head[-1]
+    last: Any = head[-1]  # a linear layer
     if is_frozen(last):
         return
     level = rewards.sum() / max(1, (1 - discounts).sum())  # the one value that suits all states best

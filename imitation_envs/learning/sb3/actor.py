@@ -1,12 +1,19 @@
 """The part of an SB3 policy that chooses actions, seen the same way for every algorithm."""
 
+from typing import Any
+
 import torch
 from gymnasium import spaces
-from stable_baselines3.common.policies import BasePolicy
 from stable_baselines3.common.torch_layers import CombinedExtractor, FlattenExtractor
 from torch import Tensor, nn
 
 from imitation_envs.learning.torch.dense import in_sequence
+
+type AnyModel = Any
+"""An SB3 or sb3-contrib model, whose attributes differ by algorithm and have no common class."""
+
+type AnyPolicy = Any
+"""The policy of such a model."""
 
 
 class Actor(nn.Module):
@@ -17,7 +24,7 @@ class Actor(nn.Module):
         squashed: the head's values lie in [-1, 1], which spans the action space.
     """
 
-    def __init__(self, policy: BasePolicy) -> None:
+    def __init__(self, policy: AnyPolicy) -> None:
         super().__init__()
         self.squashed = bool(policy.squash_output)
         # By their parts, since sb3-contrib's policies are no subclasses of those that they resemble.
@@ -81,7 +88,7 @@ class _ButtonLogits(nn.Module):
 
 
 @torch.no_grad()
-def sync_targets(policy: BasePolicy) -> None:
+def sync_targets(policy: AnyPolicy) -> None:
     """Bring the actor's target network, where there is one, in line with it."""
     for name in ("actor", "q_net", "quantile_net"):
         if hasattr(policy, f"{name}_target"):

@@ -12,7 +12,7 @@ from torch import nn
 from imitation_envs.learning.network_files import build_normalizer, describe_normalizer
 from imitation_envs.learning.policy import Policy
 from imitation_envs.learning.policy_kinds import Part
-from imitation_envs.learning.sb3.policy import ActorModule, Recipe, actor_policy, actor_scorer
+from imitation_envs.learning.sb3.policy import ActorModule, Recipe, actor_module_of, actor_policy, actor_scorer
 from imitation_envs.learning.torch.policy import TorchBackedPolicy
 
 # Critics are built but not saved, so a policy may have this many times the saved weights, and this many more.
@@ -22,7 +22,7 @@ _LEAST_WEIGHTS = 10_000  # that a tensor counts as, which bounds the number of l
 
 def describe(policy: TorchBackedPolicy) -> dict[str, object]:
     """What a file holds of the policy."""
-    module = policy.module
+    module = actor_module_of(policy.scorer)
     policy_class, keywords = module.recipe
     return {
         "class": policy_class,

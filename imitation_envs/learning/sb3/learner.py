@@ -22,7 +22,7 @@ from imitation_envs.learning.network import NetworkPolicy
 from imitation_envs.learning.policy import Policy
 from imitation_envs.learning.sb3.actor import Actor, sync_targets
 from imitation_envs.learning.sb3.noise import fit_noise_to_labels
-from imitation_envs.learning.sb3.policy import ActorModule, Recipe, actor_policy, actor_scorer
+from imitation_envs.learning.sb3.policy import ActorModule, Recipe, actor_module_of, actor_policy, actor_scorer
 from imitation_envs.learning.sb3.starts import count_from_start, own_class
 from imitation_envs.learning.scaling import sample_positions
 from imitation_envs.learning.torch.dense import load_layers, to_layers
@@ -104,8 +104,9 @@ class SB3Learner(GradientLearner):
             scorer.module.load_state_dict(policy.module.state_dict())
         else:  # such as a mixture, which no one model can hold
             return
-        if policy.normalizer and self.model.get_vec_normalize_env():
-            policy.normalizer.write_to(self.model.get_vec_normalize_env())
+        vec_normalize = self.model.get_vec_normalize_env()
+        if policy.normalizer and vec_normalize:
+            policy.normalizer.write_to(vec_normalize)
         if self._trainable:
             sync_targets(self.model.policy)
 
@@ -118,7 +119,7 @@ class SB3Learner(GradientLearner):
         if self._trainable:
             sync_targets(model.policy)
             if isinstance(model.action_space, spaces.Box):
-                fit_noise_to_labels(model, examples.actions(examples.sample(10_000)))
+                fit_noise_to_labels(model, np.asarray(examples.actions(examples.sample(10_000))))
 
     def snapshot(self, observation_space: Space, action_space: Space) -> Policy:
         """The model's actor as it stands now, as a policy for an env with these spaces."""
@@ -152,7 +153,7 @@ class SB3Learner(GradientLearner):
         return actor_scorer(module, action_space)
 
     def _dense_path(self, scorer: Scorer) -> list[nn.Module]:
-        return scorer.module.dense_path()
+        return actor_module_of(scorer).dense_path()
 
     def _normalizer(self, observation_space: Space) -> Normalizer | None:
         return Normalizer.of(self.model.get_vec_normalize_env(), observation_space)
@@ -179,7 +180,7 @@ def _is_blank(statistics: RunningMeanStd, num_envs: int) -> bool:
 
 def _as_policy(scorer: Scorer, normalizer: Normalizer | None) -> Policy:
     """A copy that acts in NumPy where it can."""
-    module = scorer.module
+    module = actor_module_of(scorer)
     layers = to_layers(module.dense_path())
     if layers:
         squashed = module.actor.squashed
@@ -190,9 +191,9 @@ def _as_policy(scorer: Scorer, normalizer: Normalizer | None) -> Policy:
 def _check_actions(model_space: Space, env_space: Space) -> None:
     if type(model_space) is not type(env_space) or model_space.shape != env_space.shape:
         fits = False
-    elif is_categorical(env_space):
+    elif is_categorical(env_space) and is_categorical(model_space):
         fits = np.array_equal(categories(model_space)[0], categories(env_space)[0])
-    elif isinstance(env_space, spaces.Box):
+    elif isinstance(env_space, spaces.Box) and isinstance(model_space, spaces.Box):
         fits = np.allclose(model_space.low, env_space.low) and np.allclose(model_space.high, env_space.high)
     else:
         fits = True

@@ -9,12 +9,12 @@ from stable_baselines3.common.policies import BasePolicy
 from stable_baselines3.common.preprocessing import is_image_space
 from torch import Tensor, nn
 
-from imitation_envs.learning.sb3.actor import Actor
+from imitation_envs.learning.sb3.actor import Actor, AnyPolicy
 from imitation_envs.learning.torch.policy import ModulePolicy, RecurrentModulePolicy, TorchBackedPolicy
 from imitation_envs.learning.torch.scorer import Scorer
 from imitation_envs.learning.torch.tensors import Tensors, device_and_dtype, flat_features, is_categorical
 from imitation_envs.spaces.features import categories
-from imitation_envs.spaces.nested import is_image, leaves, split
+from imitation_envs.spaces.nested import children, is_image, leaves, split
 from imitation_envs.spaces.normalizer import Normalizer
 
 
@@ -32,7 +32,10 @@ class ActorModule(nn.Module):
     in order. The last two are how SB3 can learn from nested observations, which it refuses itself.
     """
 
-    def __init__(self, policy: BasePolicy, recipe: Recipe, env_space: Space) -> None:
+    _centre: Tensor
+    _half_range: Tensor
+
+    def __init__(self, policy: AnyPolicy, recipe: Recipe, env_space: Space) -> None:
         super().__init__()
         self.actor = Actor(policy)
         self.recipe = recipe
@@ -95,10 +98,11 @@ def _sources(env_space: Space, model_space: Space) -> list[int] | None:
     """For each of the model's arrays, which of the env's it is. None if the model takes them all flattened."""
     env_leaves, model_leaves = leaves(env_space), leaves(model_space)
     sources = list(range(len(env_leaves)))
-    is_flat_dict = isinstance(env_space, spaces.Dict) and all(part.shape is not None for part in env_space.values())
-    if is_flat_dict and isinstance(model_space, spaces.Dict):  # which are matched by key, as SB3 does
-        env_keys = list(env_space)
-        sources = [env_keys.index(key) for key in model_space] if set(env_keys) == set(model_space) else []
+    are_dicts = isinstance(env_space, spaces.Dict) and isinstance(model_space, spaces.Dict)
+    if are_dicts and all(part.shape is not None for _, part in children(env_space)):  # matched by key, as in SB3
+        env_keys = [key for key, _ in children(env_space)]
+        model_keys = [key for key, _ in children(model_space)]
+        sources = [env_keys.index(key) for key in model_keys] if set(env_keys) == set(model_keys) else []
     ordered = [env_leaves[source] for source in sources]
     if len(ordered) == len(model_leaves) and all(map(_corresponds, ordered, model_leaves)):
         return sources
@@ -113,9 +117,10 @@ def _sources(env_space: Space, model_space: Space) -> list[int] | None:
 def _corresponds(ours: Space, theirs: Space) -> bool:
     if type(ours) is not type(theirs):
         return False
-    if is_categorical(ours):
+    if is_categorical(ours) and is_categorical(theirs):
         return np.array_equal(categories(ours)[0], categories(theirs)[0])
-    is_transposed = len(theirs.shape) == 3 and ours.shape == (*theirs.shape[1:], theirs.shape[0])
+    shape = theirs.shape or ()
+    is_transposed = len(shape) == 3 and ours.shape == (*shape[1:], shape[0])
     return ours.shape == theirs.shape or is_transposed
 
 
@@ -130,6 +135,12 @@ class RecurrentSB3Policy(RecurrentModulePolicy):
 def actor_scorer(module: ActorModule, action_space: Space) -> Scorer:
     """The actor between an env's spaces."""
     return Scorer(module, module.env_space, action_space, recurrent=module.actor.lstm is not None)
+
+
+def actor_module_of(scorer: Scorer) -> ActorModule:
+    """Undo `actor_scorer`."""
+    assert isinstance(scorer.module, ActorModule)
+    return scorer.module
 
 
 def actor_policy(scorer: Scorer, normalizer: Normalizer | None) -> TorchBackedPolicy:

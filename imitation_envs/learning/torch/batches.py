@@ -5,6 +5,7 @@ Both read the dataset a block at a time, so the heap that a fit takes does not g
 
 import itertools
 import math
+import operator
 from collections.abc import Iterator
 
 import numpy as np
@@ -133,7 +134,7 @@ class SequenceBatches(Batches):
             output, positions = self._run(first, length)
             labelled = np.flatnonzero(positions >= 0)
             index = torch.from_numpy(labelled).to(self._device)
-            yield map_tensors(lambda part, index=index: part[index], output), loss.read(positions[labelled])
+            yield map_tensors(operator.itemgetter(index), output), loss.read(positions[labelled])
 
     def _fill_states(self) -> None:
         """Pass through the episodes, many at a time."""

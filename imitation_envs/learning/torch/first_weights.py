@@ -4,8 +4,9 @@ import math
 
 import torch
 from torch import Tensor, nn
+from torch.nn.utils import parametrize
 
-from imitation_envs.learning.torch.internals import count_writes
+from imitation_envs.learning.torch.internals import count_writes, has_hooks
 
 # How often the weights have been written to after torch's own draw, and after an orthogonal one on top of that.
 _WRITES_IF_UNIFORM = 1
@@ -20,6 +21,7 @@ def untouched_layers(module: nn.Module, trainable: list[nn.Parameter]) -> list[n
     trains = set(map(id, trainable))
     layers = [layer for layer in module.modules() if isinstance(layer, (*_FEED_FORWARD, nn.RNNBase))]
     layers = [layer for layer in layers if trains.issuperset(map(id, layer.parameters()))]
+    layers = [layer for layer in layers if not parametrize.is_parametrized(layer) and not has_hooks(layer)]
     return [layer for layer in layers if _is_uniform(layer) or _orthogonal_gain(layer)]
 
 
@@ -27,7 +29,7 @@ def untouched_layers(module: nn.Module, trainable: list[nn.Parameter]) -> list[n
 def redraw(layer: nn.Module) -> None:
     """Draw an untouched layer again in the same way, so that it still counts as untouched."""
     gain = _orthogonal_gain(layer)
-    if gain:
+    if gain and isinstance(layer, _FEED_FORWARD):
         nn.init.orthogonal_(layer.weight.data, float(f"{gain:.3g}"))  # without the old draw's rounding errors
         return
     bound = _uniform_bound(layer)
@@ -41,6 +43,8 @@ def lengthen_memory(layer: nn.Module) -> None:
 
     As torch draws them, they forget half at each step, and no gradient reaches a cue that lies 30 steps back.
     """
+    if not isinstance(layer, nn.LSTM | nn.GRU):
+        return
     for bias in gate_biases(layer):
         gates = bias.split(layer.hidden_size)
         keeping = torch.linspace(0, math.log(_LONGEST_MEMORY), layer.hidden_size, device=bias.device)
@@ -56,7 +60,9 @@ def gate_biases(module: nn.Module) -> list[nn.Parameter]:
 
 
 def _uniform_bound(layer: nn.Module) -> float:
-    return 1 / math.sqrt(layer.hidden_size if isinstance(layer, nn.RNNBase) else layer.weight[0].numel())
+    return 1 / math.sqrt(
+        layer.hidden_size if isinstance(layer, nn.RNNBase) else layer.get_parameter("weight")[0].numel()
+    )
 
 
 def _is_uniform(layer: nn.Module) -> bool:
@@ -71,7 +77,7 @@ def _is_uniform(layer: nn.Module) -> bool:
 
 def _orthogonal_gain(layer: nn.Module) -> float:
     """The length of a layer's weight vectors if they are an orthogonal draw with no bias, and else 0."""
-    if isinstance(layer, nn.RNNBase) or count_writes(layer.weight) > _WRITES_IF_ORTHOGONAL:
+    if not isinstance(layer, _FEED_FORWARD) or count_writes(layer.weight) > _WRITES_IF_ORTHOGONAL:
         return 0
     matrix = layer.weight.detach().float().flatten(1)
     if not matrix.all() or (layer.bias is not None and layer.bias.any()):

@@ -24,7 +24,7 @@ class LstmPolicy(RecurrentModulePolicy):
         self._head = to_layers(network.head) or []
         lstm = {name: tensor.numpy(force=True) for name, tensor in network.lstm.named_parameters()}
         # sigmoid(x) is (1 + tanh(x / 2)) / 2, so one tanh serves all four gates. The third is a tanh itself.
-        halving = np.repeat(np.float32([0.5, 0.5, 1, 0.5]), network.lstm.hidden_size)
+        halving = np.repeat(np.array([0.5, 0.5, 1, 0.5], np.float32), network.lstm.hidden_size)
         self._gate_weights = np.vstack([lstm["weight_ih_l0"].T, lstm["weight_hh_l0"].T]) * halving
         self._gate_bias = (lstm["bias_ih_l0"] + lstm["bias_hh_l0"]) * halving
         self._gate_scale, self._gate_shift = halving, 1 - halving

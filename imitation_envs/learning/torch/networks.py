@@ -98,7 +98,8 @@ def _pixel_axes(shape: tuple[int, ...]) -> tuple[int, int]:
 
 
 def _is_large_image(leaf: Space) -> bool:
-    return is_image(leaf) and min(leaf.shape[axis] for axis in _pixel_axes(leaf.shape)) >= _SMALLEST_CONVOLVED
+    shape = leaf.shape or ()
+    return is_image(leaf) and min(shape[axis] for axis in _pixel_axes(shape)) >= _SMALLEST_CONVOLVED
 
 
 class _Cnn(nn.Module):

@@ -15,7 +15,7 @@ from imitation_envs.learning.default.loss import Targets as DenseTargets
 from imitation_envs.learning.scaling import sample_positions
 from imitation_envs.learning.torch.batches import Batches, SequenceBatches, draw_blocks
 from imitation_envs.learning.torch.dense import load_layers, to_layers
-from imitation_envs.learning.torch.losses import DefaultLoss, LossFunction, UserLoss
+from imitation_envs.learning.torch.losses import DefaultLoss, Loss, LossFunction, UserLoss
 from imitation_envs.learning.torch.optimizers import Descent
 from imitation_envs.learning.torch.scorer import Scorer
 from imitation_envs.learning.torch.units import input_scaling, standard_units
@@ -48,6 +48,7 @@ def torch_steps(
     batch_kind = SequenceBatches if scorer.recurrent else Batches
     batches = batch_kind(scorer, examples, fit.normalizer, fit.batch_size, fit.rng)
     labels = scorer.actions.to_scores(examples.actions(examples.sample(_LABEL_SAMPLE)))
+    loss: Loss
     if loss_function is None:
         loss = DefaultLoss(scorer, examples, labels, fit.clips)
     else:
@@ -86,7 +87,7 @@ def numpy_steps(modules: list[nn.Module], fit: Fit, learning_rate: float, weight
         return features(fit.normalizer(observations) if fit.normalizer else observations)
 
     layers = to_layers(modules) or []
-    sample = read(sample_positions(examples, modules[0].in_features))
+    sample = read(sample_positions(examples, len(layers[0][0])))
     scaling = input_scaling(sample, np.ones(sample.shape[1], bool), feeds_tanh=layers[0][2] == "tanh")
     loss = DenseLoss(examples, examples.sample(_LABEL_SAMPLE))
     if modules[0] not in fit.untouched:

@@ -1,6 +1,7 @@
 """Tensors, alone or nested in dicts and tuples."""
 
 from collections.abc import Callable, Iterable
+from typing import Any, TypeIs
 
 import numpy as np
 import torch
@@ -19,7 +20,8 @@ def map_tensors(function: Callable[[Tensor], Tensor], nest: Tensors) -> Tensors:
         return {key: map_tensors(function, part) for key, part in nest.items()}
     if isinstance(nest, tuple | list):
         parts = [map_tensors(function, part) for part in nest]
-        return type(nest)(*parts) if hasattr(nest, "_fields") else type(nest)(parts)
+        kind: Any = type(nest)
+        return kind(*parts) if hasattr(nest, "_fields") else kind(parts)  # a named tuple takes them one by one
     return function(nest) if isinstance(nest, Tensor) else nest
 
 
@@ -44,7 +46,7 @@ def device_and_dtype(module: nn.Module) -> tuple[torch.device, torch.dtype]:
     return torch.device("cpu"), torch.float32
 
 
-def is_categorical(leaf: Space) -> bool:
+def is_categorical(leaf: Space) -> TypeIs[spaces.Discrete | spaces.MultiDiscrete]:
     """Whether an array space holds choices, which are whole numbers with no order."""
     return isinstance(leaf, spaces.Discrete | spaces.MultiDiscrete)
 

@@ -65,7 +65,7 @@ class GradientLearner(Learner):
             self._trainable = [parameter for parameter in module.parameters() if parameter.requires_grad]
         self._untouched = untouched_layers(module, self._trainable)
         self._held_in_eval = _frozen_parts(module, self._trainable)
-        self._first_weights: dict[str, object] | None = None
+        self._first_weights: dict[str, object] = {}
         self._is_fresh = True  # whether no fit of this run is in the weights
 
     def _is_idle(self) -> bool:
@@ -79,7 +79,7 @@ class GradientLearner(Learner):
 
     def _remember_first_weights(self, module: nn.Module) -> None:
         """Call it before the run first writes to the module, so that a later fit can start afresh."""
-        if self._first_weights is None:
+        if not self._first_weights:
             self._first_weights = _copy_weights(module)
 
     @abstractmethod

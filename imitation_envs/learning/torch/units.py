@@ -8,7 +8,7 @@ module, so this works for any architecture, also behind a frozen encoder.
 import contextlib
 from collections import Counter
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -55,9 +55,9 @@ def standard_units(
         yield
 
 
-def _weight_and_bias(layer: nn.Module) -> tuple[nn.Parameter, nn.Parameter | None]:
-    """Those that meet the layer's input."""
-    if isinstance(layer, nn.RNNBase):
+def _weight_and_bias(layer: Any) -> tuple[nn.Parameter, nn.Parameter | None]:
+    """Those that meet the input of a linear or recurrent layer."""
+    if hasattr(layer, "weight_ih_l0"):
         return layer.weight_ih_l0, layer.bias_ih_l0 if layer.bias else None
     return layer.weight, layer.bias
 
