@@ -23,6 +23,7 @@ class Pickler(cloudpickle.Pickler):
     """cloudpickle's pickler, for code with lazy annotations and lazy imports too."""
 
     def reducer_override(self, value: Any) -> Any:
+        """How to rebuild a value, as cloudpickle has it, but with annotations as text where they cannot be sent."""
         if isinstance(value, types.FunctionType):
             try:
                 return super().reducer_override(value)

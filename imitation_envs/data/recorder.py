@@ -54,9 +54,11 @@ class Recorder:
         self.flush()
         kept = step.labelled.copy()
         kept[list(step.late or ())] = True
-        rows = _take_rows(self._rows([step]), np.flatnonzero(kept)) | {"env_index": NO_ENV, "reward": 0}
+        count = int(np.count_nonzero(kept))
+        rows = _take_rows(self._rows([step]), np.flatnonzero(kept))
+        rows |= {"env_index": np.full(count, NO_ENV), "reward": np.zeros(count)}
         self._expect_late([step], np.flatnonzero(kept))
-        self.dataset.append_joined(rows, int(np.count_nonzero(kept)))
+        self.dataset.append_joined(rows, count)
 
     def cut(self, where: Flags | bool = True) -> None:
         """End the open episodes of these sub-envs where they stand."""

@@ -354,7 +354,7 @@ def test_a_tilde_is_the_home_folder(tmp_path, monkeypatch):
 def test_a_folder_in_format_version_1_opens_and_a_newer_one_is_refused(tmp_path):
     folder = shutil.copytree(Path(__file__).parents[1] / "samples" / "checkpoint-v1", tmp_path / "run")
     expert = Counting(steer)
-    stored, env = Dataset.load(folder), kart(expert=named(expert, "steer"))
+    stored, env = Dataset.load(folder), kart(expert=expert)
     run = env.learn(Ridge(), checkpoint=folder, rounds=3, steps_per_round=10, seed=0)
     assert (len(stored), len(env.dataset), len(run.history)) == (14, 30, 3) and expert.calls <= 20
     assert np.allclose(stored.expert_actions, [steer(obs) for obs in env.dataset.observations[:14]], atol=1e-5)

@@ -201,8 +201,9 @@ def _check_expert(text: str, expert: Any, current: Identity, replay: Replay) -> 
     name = "<lambda>" if name == "lambda" else name
     if current["is_vouched_for"] and current["expert_name"] == name:
         return
-    function = getattr(expert, "func", expert)  # of a partial
-    names = {getattr(function, "__name__", type(function).__name__), type(getattr(expert, "policy", None)).__name__}
+    functions = [getattr(expert, inner, expert) for inner in ("func", "function")]  # of a partial, or of a wrapper
+    names = {getattr(function, "__name__", type(function).__name__) for function in functions}
+    names.add(type(getattr(expert, "policy", None)).__name__)
     is_same = name in names or (text.startswith("a model that answers") and answers_freely(expert))
     if text == "_nobody":  # the command line's stand-in, which gave no label
         is_same = True
