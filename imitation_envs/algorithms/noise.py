@@ -3,6 +3,7 @@
 import numpy as np
 
 from imitation_envs.data.step import Step
+from imitation_envs.spaces.flags import all_set, any_set
 from imitation_envs.spaces.types import Flags
 from imitation_envs.wrappers.hooks import Labelling, RoundStart, StepHook
 
@@ -20,6 +21,7 @@ class Noise(StepHook):
         """Begin with no error seen."""
         adapter = start.labeller.adapter
         self._actions = actions = adapter.actions
+        self._box, self._choices = _as_index(actions.in_box), _as_index(~actions.in_box)
         self.disturbs_expert = start.policy is not None
         self.memory = {}
         if width := int(actions.in_box.sum()):
@@ -34,15 +36,15 @@ class Noise(StepHook):
 
     def after(self, step: Step, labeller: Labelling) -> None:
         """Play the disturbed label. A sub-env that was not asked has a blank one, so the learner's is never played."""
-        actions, asked, rng = self._actions, step.expert_queried, labeller.adapter.rng
+        actions, rng = self._actions, labeller.adapter.rng
         played = actions.to_values(step.expert_action).astype(float)
-        if self.disturbs_expert and asked.any():
+        if self.disturbs_expert and any_set(step.expert_queried):
+            asked, box, choices = _as_index(step.expert_queried), self._box, self._choices
             labels, guesses = played[asked], actions.to_values(step.learner_action)[asked].astype(float)
-            box = actions.in_box
             if "products" in self.memory:
                 labels[:, box] = self._add_gaussian(labels[:, box], guesses[:, box], asked, rng)
             if "confusions" in self.memory:
-                labels[:, ~box] = self._confuse(labels[:, ~box], guesses[:, ~box], rng)
+                labels[:, choices] = self._confuse(labels[:, choices], guesses[:, choices], rng)
             played[asked] = labels
         step.executed_action = actions.from_values(played)
         if step.action_mask is not None:
@@ -50,12 +52,12 @@ class Noise(StepHook):
             step.executed_action[forbidden] = actions.obey(step.expert_action, step.action_mask)[forbidden]
 
     def _add_gaussian(
-        self, labels: np.ndarray, guesses: np.ndarray, asked: Flags, rng: np.random.Generator
+        self, labels: np.ndarray, guesses: np.ndarray, asked: Flags | slice, rng: np.random.Generator
     ) -> np.ndarray:
         """Errors that persist carry a learner much further than errors that cancel, so the noise persists alike."""
         memory, errors = self.memory, guesses - labels
         variances, axes = np.linalg.eigh(memory["products"] / memory["count"])
-        persistence = np.clip(memory["lagged"] / (np.trace(memory["products"]) or 1), 0, _MOST_PERSISTENCE)
+        persistence = min(max(memory["lagged"][0] / (memory["products"].trace() or 1), 0), _MOST_PERSISTENCE)
         draws = persistence * memory["draws"][asked] + np.sqrt(1 - persistence**2) * rng.standard_normal(labels.shape)
         memory["products"] += errors.T @ errors
         memory["lagged"] += np.vdot(errors, memory["errors"][asked])
@@ -65,10 +67,15 @@ class Noise(StepHook):
         return labels + draws @ root
 
     def _confuse(self, labels: np.ndarray, guesses: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        entries, low = np.arange(labels.shape[1]), self._actions.low[~self._actions.in_box]
+        entries, low = np.arange(labels.shape[1]), self._actions.low[self._choices]
         right, chosen = (labels - low).astype(int), (guesses - low).astype(int)
         odds = self.memory["confusions"][entries, right]
         is_right = np.arange(odds.shape[-1]) == right[..., None]
         edges = np.where(is_right, odds, self.alpha * odds).cumsum(-1)
         np.add.at(self.memory["confusions"], (entries, right, chosen), 1)
         return low + (edges <= rng.random((*labels.shape, 1)) * edges[..., -1:]).sum(-1)
+
+
+def _as_index(flags: Flags) -> Flags | slice:
+    """The flags, or a slice if all are set, which NumPy takes much faster."""
+    return slice(None) if all_set(flags) else flags
