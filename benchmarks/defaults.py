@@ -57,7 +57,8 @@ def bodies() -> Table:
     rows = []
     for name, make_learner, budget, is_blind in students:
         runs = [[learn_body(body, make_learner, budget, is_blind, seed) for seed in SEEDS] for body in outside.BODIES]
-        rows.append([f"{name}: labels to 90%", *(summary([labels for labels, _ in one], 0) for one in runs)])
+        if is_blind:  # the race has the others'
+            rows.append([f"{name}: labels to 90%", *(summary([labels for labels, _ in one], 0) for one in runs)])
         rows.append([f"{name}: share after {budget:,}", *(summary([share for _, share in one]) for one in runs)])
     return Table("CS285's experts", ["", *outside.BODIES], rows)
 
