@@ -25,8 +25,8 @@ def balance(obs):
     return int(obs[2] + obs[3] > 0)
 
 
-def batch(kind, name, width):
-    sub_envs = [Counted(gym.make(name, max_episode_steps=30)) for _ in range(width)]
+def batch(kind, name, width, limit=30):
+    sub_envs = [Counted(gym.make(name, max_episode_steps=limit)) for _ in range(width)]
     makers = [lambda sub_env=sub_env: sub_env for sub_env in sub_envs]
     if kind == "sb3":
         sb3 = pytest.importorskip("stable_baselines3.common.vec_env", reason="it needs the sb3 extra")
@@ -56,13 +56,13 @@ def test_an_evaluation_steps_only_the_sub_envs_that_it_needs(kind):
 def test_a_wide_batch_collects_what_its_first_sub_envs_would_alone(kind, learner):
     datasets = []
     for width in (2, 9):
-        env, sub_envs = batch(kind, "CartPole-v1", width)
+        env, sub_envs = batch(kind, "CartPole-v1", width, limit=150)  # in which the expert is plainly above chance
         env = wrap(kind, env, balance)
-        env.learn(learner, max_labels=120, seed=0, eval_episodes=2, callback=lambda run: None, progress=False)
+        env.learn(learner, max_labels=600, seed=0, eval_episodes=2, callback=lambda run: None, progress=False)
         datasets.append(env.dataset)
     narrow, wide = datasets
     assert [sub_env.steps for sub_env in sub_envs[2:]] == [0] * 7
-    assert len(wide) == 120
+    assert len(wide) == 600
     assert list(map(len, wide.episodes)) == list(map(len, narrow.episodes))
     assert np.array_equal(wide.observations, narrow.observations)
 

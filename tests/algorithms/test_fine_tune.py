@@ -38,9 +38,9 @@ def clone(kind, id, env=None, **settings):
 
 
 def score(model, id):
-    env = gym.make_vec(id, 4)
+    env = gym.make_vec(id, 16)
     policy = SB3Learner(model).snapshot(env.single_observation_space, env.single_action_space)
-    return evaluate(policy, env, episodes=4, seed=0, max_steps=200).mean_return - RANDOM[id]
+    return evaluate(policy, env, episodes=16, seed=0, max_steps=200).mean_return - RANDOM[id]
 
 
 EAGER_DQN = {"learning_rate": 1e-3, "target_update_interval": 250, "train_freq": 1}

@@ -30,6 +30,8 @@ from stable_baselines3.common.vec_env import DummyVecEnv, VecFrameStack, VecNorm
 
 import classic
 from imitation_envs import evaluate
+from imitation_envs.learning import SB3Learner
+from imitation_envs.learning.convergence import FitSchedule
 from imitation_envs.wrappers import DAggerWrapper, SB3DAggerWrapper, VectorDAggerWrapper
 from toys import Clock, Draws, wrap
 
@@ -240,8 +242,16 @@ def test_a_rounds_training_does_not_grow_with_the_dataset():
     model, rows, totals = PPO("MlpPolicy", "CartPole-v1"), [], []
     model.policy.pi_features_extractor.register_forward_hook(lambda module, inputs, output: rows.append(len(output)))
     env = DAggerWrapper(gym.make("CartPole-v1"), classic.cartpole)
-    env.learn(model, rounds=4, steps_per_round=2000, eval_episodes=0, callback=lambda run: totals.append(sum(rows)))
+    learner = SB3Learner(model, epochs=8)
+    env.learn(learner, rounds=4, steps_per_round=2000, eval_episodes=0, callback=lambda run: totals.append(sum(rows)))
     assert len(set(np.diff(totals))) == 1 and totals[0] > 0
+
+
+def test_a_fit_that_never_levels_off_is_bounded_by_its_new_labels():
+    schedule = FitSchedule(new_labels=1280, batch_size=128)
+    for stage, _ in enumerate(schedule):
+        schedule.report(0.5**stage)
+    assert schedule.steps == 200 + 200 * 10
 
 
 def test_round_metrics_reach_sb3s_logger(tmp_path):
@@ -261,6 +271,8 @@ FINGERPRINT = """
 import hashlib, gymnasium as gym
 from sklearn.ensemble import RandomForestRegressor
 from stable_baselines3 import PPO
+from imitation_envs.learning import SB3Learner
+from imitation_envs.learning.convergence import FitSchedule
 from imitation_envs.wrappers import DAggerWrapper
 
 digest = hashlib.sha256()

@@ -41,8 +41,7 @@ def test_a_run_stopped_within_a_round_ends_as_an_unbroken_one(algorithm, query, 
         return play(step, *arguments)
 
     play, broken.labeller.play = broken.labeller.play, play_until_midway
-    advance = collector.advance  # made to pause, and so to save, by the step and not by the clock
-    monkeypatch.setattr(collector, "advance", lambda *job: advance(*job[:3], until_tick=job[2].ticks + 40))
+    monkeypatch.setattr(collector, "PAUSE_BYTES", 8000)  # it pauses, and so saves, by the step and not by the clock
     with pytest.raises(KeyboardInterrupt):
         algorithm(broken, Ridge(), checkpoint=tmp_path, **OPTIONS)
     algorithm(resumed, Ridge(), checkpoint=tmp_path, **OPTIONS)

@@ -96,16 +96,20 @@ class DenseNetwork(Network):
         self._layers = self._dense.layers
 
     def inputs(self, observations: Batch) -> Matrix:
+        """The flat features, in standard units."""
         return _standard(self._features(observations), self._scaling)
 
     def forward(self, inputs: Matrix) -> np.ndarray:
+        """The scores of the dense layers."""
         return self._dense.forward(inputs)
 
     def descend(self, slopes: np.ndarray, rate: float, decay: float) -> None:
+        """Take a step in all the layers."""
         self._dense.backward(slopes)
         self._dense.update(rate, decay)
 
     def policy(self) -> NetworkPolicy:
+        """A copy, with the scaling folded into its weights."""
         first, hidden, last = self._layers
         layers = _copies([_fold(first, self._scaling), hidden, self._loss.fold(last)], self._features.dtype)
         return NetworkPolicy(self._features.space, self._loss.actions.space, layers)
@@ -125,14 +129,17 @@ class SparseNetwork(DenseNetwork):
         self._layers = [self._first.layer, *self._dense.layers]
 
     def inputs(self, observations: Batch) -> Matrix:
+        """The same rows, as a sparse matrix."""
         dense = super().inputs(observations)
         places = np.flatnonzero(dense != 0)  # several times faster than SciPy's own conversion
         return scipy.sparse.csr_array((dense.ravel()[places], np.divmod(places, dense.shape[1])), dense.shape)
 
     def forward(self, inputs: Matrix) -> np.ndarray:
+        """The scores, through the sparse first layer."""
         return self._dense.forward(self._first.forward(inputs))
 
     def descend(self, slopes: np.ndarray, rate: float, decay: float) -> None:
+        """Take a step, in the first layer only where inputs were set."""
         self._first.descend(self._dense.input_slopes(self._dense.backward(slopes)), rate, decay)
         self._dense.update(rate, decay)
 
@@ -171,6 +178,7 @@ class ImageNetwork(Network):
         self._dense = DenseLayers(layers)
 
     def inputs(self, observations: Batch) -> Matrix:
+        """Each image's patches, and then the other features."""
         patches, others = self._cut(observations)
         images = []
         for image, background, scaling in zip(patches, self._backgrounds, self._patch_scalings):
@@ -178,6 +186,7 @@ class ImageNetwork(Network):
         return np.hstack([*images, _standard(others, self._scaling)])
 
     def forward(self, inputs: Matrix) -> np.ndarray:
+        """The scores, from the filters' outputs and the other features."""
         *images, others = np.split(inputs, self._input_ends, axis=1)
         seen = []
         for image, cut, layer in zip(images, self._cut.patches.values(), self._filters):
@@ -185,6 +194,7 @@ class ImageNetwork(Network):
         return self._dense.forward(np.hstack([*seen, others]))
 
     def descend(self, slopes: np.ndarray, rate: float, decay: float) -> None:
+        """Take a step in the dense layers and the filters."""
         input_slopes = self._dense.input_slopes(self._dense.backward(slopes))
         self._dense.update(rate, decay)
         for layer, image_slopes in zip(self._filters, np.split(input_slopes, self._seen_ends, axis=1)):
@@ -192,6 +202,7 @@ class ImageNetwork(Network):
             layer.update(rate, decay)
 
     def policy(self) -> ImagePolicy:
+        """A copy, with the scaling folded into its filters and weights."""
         filters = [_fold(dense.layers[0], scaling) for dense, scaling in zip(self._filters, self._patch_scalings)]
         first, hidden, last = self._dense.layers
         layers = [_fold(first, self._scaling, self._other_rows), hidden, self._loss.fold(last)]

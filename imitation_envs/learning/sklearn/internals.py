@@ -6,6 +6,7 @@ Nothing private is imported, so a name that moves or goes fails only the estimat
 import collections
 import itertools
 from collections.abc import Iterator
+from types import ModuleType
 from typing import Any
 
 import numpy as np
@@ -70,7 +71,7 @@ def _contents(root: object) -> Iterator[tuple[object, str, int]]:
         seen.add(key)
         yield value, attribute, features
         waiting += [(item, attribute, features, trusts_holder) for item in _items(value)]
-        if hasattr(value, "__dict__") and not isinstance(value, type):
+        if hasattr(value, "__dict__") and not isinstance(value, type | ModuleType):
             own = vars(value).get("n_features_in_", 0)
             given = min(own, features) if trusts_holder else own
             is_ensemble = isinstance(value, _FORESTS + _GRADIENT_BOOSTING)  # their trees take its input unchecked
