@@ -9,6 +9,7 @@ from pathlib import Path
 
 import gymnasium as gym
 import numpy as np
+import pytest
 from gymnasium import spaces
 
 from imitation_envs import Dataset, Policy
@@ -267,3 +268,10 @@ def assert_same(loaded, dataset):
     for ours, theirs in zip(*([one.steps, one.labels, one.all_ends()] for one in (loaded, dataset))):
         for name, column in theirs.rows().items():
             np.testing.assert_array_equal(ours[name], column, name, strict=True)
+
+
+def skip_without_its_framework(path):
+    """Two of the stored policies need an extra."""
+    framework = {"multi-input": "stable_baselines3", "lstm": "torch"}.get(path.stem)
+    if framework:
+        pytest.importorskip(framework, reason=f"this policy needs {framework}")

@@ -10,7 +10,17 @@ import sklearn
 from gymnasium import spaces
 from sklearn.naive_bayes import GaussianNB
 
-from file_samples import STATE, Threshold, behaviour, draw, estimators, fit, in_new_process, rewrite
+from file_samples import (
+    STATE,
+    Threshold,
+    behaviour,
+    draw,
+    estimators,
+    fit,
+    in_new_process,
+    rewrite,
+    skip_without_its_framework,
+)
 from imitation_envs import Dataset, load_policy
 from imitation_envs.learning.sklearn.formulas import Formula
 from imitation_envs.spaces.actions import Actions
@@ -35,6 +45,7 @@ def test_there_are_stored_files_of_every_version():
 @pytest.mark.filterwarnings("ignore:scikit-learn .* cannot use the estimators")
 @pytest.mark.parametrize("path", POLICIES, ids=lambda path: f"{path.parent.name}-{path.stem}")
 def test_a_stored_policy_acts_as_it_did(path):
+    skip_without_its_framework(path)
     policy = load_policy(path, trusted=[Threshold] if path.stem == "own" else [])
     np.testing.assert_allclose(behaviour(policy), expected(path), atol=1e-4)
 

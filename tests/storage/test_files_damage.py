@@ -15,7 +15,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.lib import format as npy
 
-from file_samples import STATE, behaviour, estimators, fit, rewrite
+from file_samples import STATE, behaviour, estimators, fit, rewrite, skip_without_its_framework
 from imitation_envs import Dataset, load_policy
 
 STORED = Path(__file__).parents[1] / "samples" / "files-v1"
@@ -140,6 +140,7 @@ def test_a_manifest_that_does_not_add_up(name, change, reason, tmp_path):
 @pytest.mark.parametrize("layers", [[20_000] * 2, [8] * 10**4])
 def test_a_network_that_claims_an_absurd_size(layers, tmp_path):
     path = copy_of("multi-input.policy", tmp_path)
+    skip_without_its_framework(path)
     rewrite(path, lambda manifest: parts(manifest)["keywords"]["dict"].update(net_arch=layers))
     with pytest.raises(ValueError, match="far larger network than its weights fill"):
         load(path)
