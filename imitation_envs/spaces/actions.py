@@ -1,5 +1,6 @@
 """An action space over batches: checking what an expert answers, and turning a model's outputs into valid actions."""
 
+import functools
 from typing import Any
 
 import numpy as np
@@ -42,9 +43,14 @@ class Actions(MaskLayout):
             return self._pack_parts([part.random(count, rng) for part in self.parts])
         if not self.continuous:
             return self.from_values(self.low + rng.integers(self.sizes, size=(count, self.width)))
-        low = np.where(np.isfinite(self.low), self.low, np.minimum(self.high, 1) - 2)
+        low, extent = self._random_range
+        return self.from_values(low + extent * rng.random((count, self.width)))
+
+    @functools.cached_property
+    def _random_range(self) -> tuple[np.ndarray, np.ndarray]:
+        low = np.where(np.isfinite(self.low), self.low, np.minimum(self.high, 1) - 2).astype(float)
         high = np.where(np.isfinite(self.high), self.high, np.maximum(self.low, -1) + 2)
-        return self.from_values(rng.uniform(low, high, (count, self.width)))
+        return low, high - low
 
     def from_unit(self, values: np.ndarray) -> np.ndarray:
         """Stretch values in [-1, 1] over a bounded `Box`."""
