@@ -1,70 +1,28 @@
-"""Layers that train themselves in NumPy, by backpropagation and AdamW."""
-
-import math
+"""Layers that train themselves in NumPy, by backpropagation."""
 
 import numpy as np
 from scipy.sparse import csr_array
 
+from imitation_envs.learning.default.adam import Adam
+from imitation_envs.learning.default.kfac import Kfac
 from imitation_envs.learning.network import Layer
-
-_MEAN_MEMORY, _SQUARE_MEMORY = 0.9, 0.99  # Adam's betas
-_TINY = 1e-18  # is added to each squared gradient, which keeps clear of zero and of slow subnormal numbers
-
-
-class Adam:
-    """AdamW on one float32 array, in place."""
-
-    def __init__(self, parameters: np.ndarray) -> None:
-        self._parameters = parameters
-        self._mean = np.zeros_like(parameters)
-        self._square = np.zeros_like(parameters)
-        self._steps = 0
-
-    def step(self, gradient: np.ndarray, rate: float, decay: float, rows: np.ndarray | None = None) -> None:
-        """Move all the parameters, or only the rows that the gradient is for."""
-        self._steps += 1
-        if rows is None:
-            self._move(self._parameters, self._mean, self._square, gradient, rate, decay)
-            return
-        parameters, mean, square = self._parameters[rows], self._mean[rows], self._square[rows]
-        self._move(parameters, mean, square, gradient, rate, decay)
-        self._parameters[rows], self._mean[rows], self._square[rows] = parameters, mean, square
-
-    def _move(
-        self,
-        parameters: np.ndarray,
-        mean: np.ndarray,
-        square: np.ndarray,
-        gradient: np.ndarray,
-        rate: float,
-        decay: float,
-    ) -> None:
-        """`mean` and `square` are kept as decaying sums. Dividing by the sums of their weights makes them averages."""
-        mean_weight = (1 - _MEAN_MEMORY**self._steps) / (1 - _MEAN_MEMORY)
-        square_weight = (1 - _SQUARE_MEMORY**self._steps) / (1 - _SQUARE_MEMORY)
-        mean *= _MEAN_MEMORY
-        mean += gradient
-        mean += _TINY
-        square *= _SQUARE_MEMORY
-        square += gradient * gradient
-        square += _TINY
-        change = mean / np.sqrt(square)
-        change *= rate * math.sqrt(square_weight) / mean_weight
-        parameters *= 1 - rate * decay
-        parameters -= change
 
 
 class DenseLayers:
-    """A copy of some layers in float32. All their numbers lie in one array, so that Adam takes them in one step."""
+    """A copy of some layers in float32. They train by AdamW, or else by K-FAC.
 
-    def __init__(self, layers: list[Layer]) -> None:
+    All their numbers lie in one array, so that the optimiser takes them in one step.
+    """
+
+    def __init__(self, layers: list[Layer], by_kfac: bool = False) -> None:
         arrays = [array for weights, bias, _ in layers for array in (weights, bias)]
         parameters = np.concatenate([array.ravel() for array in arrays], dtype=np.float32)
         self._gradient = np.zeros_like(parameters)
-        self._adam = Adam(parameters)
+        self._optimizer = Kfac(parameters, layers) if by_kfac else Adam(parameters)
         self.layers = _laid_out(parameters, layers)
         self._gradients = _laid_out(self._gradient, layers)
         self._values: list[np.ndarray] = []  # the inputs of the last `forward`, and each layer's outputs
+        self._slopes: list[np.ndarray] = []  # at each layer's sums, in the last `backward`
 
     def forward(self, inputs: np.ndarray) -> np.ndarray:
         """The outputs for a batch."""
@@ -76,10 +34,12 @@ class DenseLayers:
     def backward(self, slopes: np.ndarray) -> np.ndarray:
         """Find the gradient from the loss's slopes at the outputs. Returns the slopes at the first layer's sums."""
         ones = np.ones(len(slopes), np.float32)  # a product with these is the quickest sum over the rows
+        self._slopes = []
         for number in reversed(range(len(self.layers))):
             weights, _, activation = self.layers[number]
             weights_gradient, bias_gradient, _ = self._gradients[number]
             slopes = _before_activation(slopes, self._values[number + 1], activation)
+            self._slopes.insert(0, slopes)
             self._values[number].T.dot(slopes, out=weights_gradient)
             ones.dot(slopes, out=bias_gradient)
             if number > 0:
@@ -92,7 +52,9 @@ class DenseLayers:
 
     def update(self, rate: float, decay: float) -> None:
         """Take a step down the gradient that `backward` found."""
-        self._adam.step(self._gradient, rate, decay)
+        if isinstance(self._optimizer, Kfac):
+            self._optimizer.observe(self._values, self._slopes)
+        self._optimizer.step(self._gradient, rate, decay)
 
 
 class SparseLayer:

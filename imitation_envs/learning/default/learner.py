@@ -17,7 +17,6 @@ from imitation_envs.learning.network import NetworkPolicy
 from imitation_envs.learning.policy import Policy
 from imitation_envs.learning.scaling import BLOCK, has_outgrown, sample_positions
 
-_FEW_LABELS = 500  # the more there are beyond these, the less the weights decay
 _POOL_ROWS, _POOL_NUMBERS = 16_384, 1 << 24  # the most that is held in memory to draw batches from
 _POOL_PASSES = 3  # through such a pool, before another is read
 
@@ -49,15 +48,15 @@ class DefaultLearner(Learner):
 
         loss = Loss(examples, sample_positions(examples, width=1))
         network = make_network(space, sample, loss, start, rng)
-        batches = _batches(examples, network, loss, rng)
-        decay = network.weight_decay * min(1, _FEW_LABELS / len(examples)) ** 0.5
+        settings = network.settings(len(examples))
+        batches = _batches(examples, network, loss, settings.batch_size, rng)
         new_labels = min(examples.new if start else len(examples), network.most_new_labels)
-        schedule = FitSchedule(new_labels, network.batch_size, network.most_epochs, network.spare_steps)
+        schedule = FitSchedule(new_labels, settings.batch_size, settings.most_epochs, settings.spare_steps)
         for shares in schedule:
             total_loss = 0.0
             for share, (inputs, targets) in zip(shares.tolist(), batches):
                 slopes, batch_loss = loss.slopes(network.forward(inputs), targets)
-                network.descend(slopes, share * network.learning_rate, decay)
+                network.descend(slopes, share * settings.learning_rate, settings.weight_decay)
                 total_loss += batch_loss
             schedule.report(total_loss / len(shares))
         self._previous = network.policy()
@@ -65,13 +64,13 @@ class DefaultLearner(Learner):
 
 
 def _batches(
-    examples: Examples, network: Network, loss: Loss, rng: np.random.Generator
+    examples: Examples, network: Network, loss: Loss, batch_size: int, rng: np.random.Generator
 ) -> Iterator[tuple[Matrix, Targets]]:
     """Random batches without end. They come from a pool, which holds all the examples if those are few."""
     while True:
         positions, inputs = _read_pool(examples, network, rng)
         targets = loss.targets(positions)
-        size, batch_size = len(positions), network.batch_size
+        size = len(positions)
         if len(examples) == size <= batch_size:
             yield from itertools.repeat((inputs, targets))
         for _ in itertools.count() if size == len(examples) else range(_POOL_PASSES):

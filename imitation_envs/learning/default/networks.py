@@ -11,7 +11,9 @@ from gymnasium import Space, spaces
 
 from imitation_envs.learning.default.backprop import DenseLayers, SparseLayer
 from imitation_envs.learning.default.images import ImageInputs, ImagePolicy, foreground
+from imitation_envs.learning.default.kfac import kfac_settings, suits_kfac
 from imitation_envs.learning.default.loss import Loss
+from imitation_envs.learning.fit_settings import FitSettings, scarcity
 from imitation_envs.learning.network import WIDE, Layer, NetworkPolicy
 from imitation_envs.learning.scaling import InputScaling
 from imitation_envs.spaces.features import Features
@@ -22,6 +24,7 @@ type Matrix = np.ndarray | scipy.sparse.csr_array
 type Fitted = NetworkPolicy | ImagePolicy
 
 _FEW_INPUTS = 24  # on fewer, tanh units would start out nearly linear, and take long to learn a sharp edge
+_SMOOTH_GAIN = 0.4  # the spread of the first sums for a smooth map, unless its inputs are few
 _SPARSE = 0.05  # the share of a wide input that is in use, below which the rest is skipped
 _FURTHEST = 100  # standard units, for an input in training
 _WIDTH = 64  # of a hidden layer. A dense network with more inputs than this gets twice as many units
@@ -29,14 +32,13 @@ _FILTERS = 16  # numbers that each patch of an image is turned into
 
 
 class Network(ABC):
-    """A network with two hidden layers, and the settings that suit it."""
+    """A network with two hidden layers."""
 
-    batch_size: int
-    learning_rate: float
-    weight_decay: float  # AdamW's, on few labels
-    most_epochs: float  # over the new labels, in one fit
-    spare_steps = 200  # that a fit may take beyond those
     most_new_labels = 20_000  # that count for a fit's length, or a round of very many would take minutes
+
+    @abstractmethod
+    def settings(self, labels: int) -> FitSettings:
+        """The settings that suit it, for a fit to so many labels."""
 
     @abstractmethod
     def inputs(self, observations: Batch) -> Matrix:
@@ -68,10 +70,6 @@ def make_network(space: Space, sample: Batch, loss: Loss, start: Fitted | None, 
 class DenseNetwork(Network):
     """For flat features, of which it is given a `sample`."""
 
-    batch_size = 128
-    weight_decay = 0.2
-    most_epochs = 200
-    spare_steps = 500
     most_new_labels = 100_000
 
     def __init__(
@@ -79,20 +77,29 @@ class DenseNetwork(Network):
     ) -> None:
         self._features, self._loss = Features(space), loss
         self._scaling = InputScaling(sample, box_columns(space))
+        inputs = sample.shape[1]
+        width = self._width(inputs) if start is None else len(start.layers[0][1])
+        self._by_kfac = suits_kfac([inputs, width, width], loss.actions)
         if start is None:
-            first_weights = _draw_weights(_standard(sample, self._scaling), self._width(sample.shape[1]), rng)
+            first_weights = _draw_weights(_standard(sample, self._scaling), width, rng, self._by_kfac)
             layers = _draw_layers(first_weights, "tanh", loss, rng)
         else:
             first, hidden, last = start.layers
             layers = [_unfold(first, self._scaling), hidden, loss.unfold(last)]
-        self.learning_rate = 0.01 * _WIDTH / len(layers[0][1])
         self._take(layers)
+
+    def settings(self, labels: int) -> FitSettings:
+        """K-FAC's, or else AdamW's at a rate that falls with the width."""
+        if self._by_kfac:
+            return kfac_settings(labels)
+        rate = 0.01 * _WIDTH / len(self._layers[0][1])
+        return FitSettings(128, rate, 0.2 * scarcity(labels), most_epochs=200, spare_steps=500)
 
     def _width(self, inputs: int) -> int:
         return _WIDTH if inputs <= _WIDTH else 2 * _WIDTH
 
     def _take(self, layers: list[Layer]) -> None:
-        self._dense = DenseLayers(layers)
+        self._dense = DenseLayers(layers, self._by_kfac)
         self._layers = self._dense.layers
 
     def inputs(self, observations: Batch) -> Matrix:
@@ -118,8 +125,9 @@ class DenseNetwork(Network):
 class SparseNetwork(DenseNetwork):
     """For thousands of bits or categories, few of which are set."""
 
-    most_epochs = 20
-    spare_steps = 100
+    def settings(self, labels: int) -> FitSettings:
+        """A dense network's, with shorter fits."""
+        return super().settings(labels)._replace(most_epochs=20, spare_steps=100)
 
     def _width(self, inputs: int) -> int:
         return _WIDTH
@@ -147,11 +155,6 @@ class SparseNetwork(DenseNetwork):
 class ImageNetwork(Network):
     """For observations with images among them. `ImagePolicy` describes it."""
 
-    batch_size = 64
-    learning_rate = 0.003
-    weight_decay = 1.0
-    most_epochs = 30
-
     def __init__(self, space: Space, sample: Batch, loss: Loss, start: Fitted | None, rng: np.random.Generator) -> None:
         self._cut, self._loss = ImageInputs(space), loss
         patches, others = self._cut(sample)
@@ -176,6 +179,10 @@ class ImageNetwork(Network):
             layers = _draw_layers(np.vstack([from_images, from_others]), "relu", loss, rng)
         self._filters = [DenseLayers([layer]) for layer in filters]
         self._dense = DenseLayers(layers)
+
+    def settings(self, labels: int) -> FitSettings:
+        """AdamW's, with much weight decay."""
+        return FitSettings(64, 0.003, scarcity(labels), most_epochs=30)
 
     def inputs(self, observations: Batch) -> Matrix:
         """Each image's patches, and then the other features."""
@@ -221,10 +228,14 @@ def _standard(features: np.ndarray, scaling: InputScaling) -> np.ndarray:
     return scaling(features).clip(-_FURTHEST, _FURTHEST)
 
 
-def _draw_weights(sample: np.ndarray, width: int, rng: np.random.Generator) -> np.ndarray:
-    """First weights for inputs like these. An input that has always been zero has no say until it is trained."""
+def _draw_weights(sample: np.ndarray, width: int, rng: np.random.Generator, is_smooth: bool = False) -> np.ndarray:
+    """First weights for inputs like these. An input that has always been zero has no say until it is trained.
+
+    For a smooth map they are smaller. A network that starts out nearly linear needs fewer labels.
+    """
     squared_length = max(1, np.vdot(sample, sample) / len(sample))
-    gain = np.sqrt(max(1, _FEW_INPUTS / max(1, sample.shape[1])))
+    shortage = _FEW_INPUTS / max(1, sample.shape[1])
+    gain = max(_SMOOTH_GAIN, shortage / 4) if is_smooth else np.sqrt(max(1, shortage))
     weights = rng.standard_normal((sample.shape[1], width), np.float32) * (gain / np.sqrt(squared_length))
     weights[~(abs(sample) > 1e-4).any(0)] = 0
     return weights

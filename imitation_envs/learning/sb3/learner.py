@@ -49,7 +49,7 @@ class SB3Learner(GradientLearner):
         min_steps: a fit takes at least this many batches. With neither named, it lasts until the loss levels off; with
             one, the other is 8 epochs or 150 steps.
         batch_size: steps in a batch.
-        learning_rate: AdamW's, which falls to zero within each fit. By default it suits the network.
+        learning_rate: AdamW's, which falls to zero within each fit. By default it and the optimiser suit the network.
         weight_decay: AdamW's. By default there is some for Box actions and for a recurrent network.
     """
 

@@ -1,10 +1,8 @@
 """The training settings that suit a module, for those that the user has not named."""
 
-import math
-from typing import NamedTuple
-
 from torch import nn
 
+from imitation_envs.learning.fit_settings import FitSettings, scarcity
 from imitation_envs.learning.torch.scorer import Scorer
 
 _MOST_RATE = 0.02
@@ -16,7 +14,6 @@ _RNN_RATE = 0.005
 # but blurs the edges between choices. A recurrent network needs it for any actions, or it learns its episodes by heart.
 _BOX_DECAY = 0.002
 _RNN_DECAY = 0.003
-_FEW_LABELS = 500  # the more there are beyond these, the less the weights decay
 
 # Passes over the new labels, after which a fit ends even if its loss still falls.
 _MOST_EPOCHS = 200  # for a network of up to `_FEW_WEIGHTS`. A larger one learns in fewer, and each costs more
@@ -26,29 +23,19 @@ _RNN_EPOCHS = 100
 _FIRST_FIT_FACTOR = 4  # for a large network, since recordings get no second fit
 
 
-class Defaults(NamedTuple):
-    """For one fit, by AdamW."""
-
-    batch_size: int
-    learning_rate: float
-    weight_decay: float
-    most_epochs: float
-
-
-def choose_defaults(scorer: Scorer, trainable: list[nn.Parameter], labels: int, is_first_fit: bool) -> Defaults:
-    """The settings for fitting these parameters of the scorer's module to so many labels."""
+def choose_defaults(scorer: Scorer, trainable: list[nn.Parameter], labels: int, is_first_fit: bool) -> FitSettings:
+    """AdamW's settings for fitting these parameters of the scorer's module to so many labels."""
     extra_epochs = _FIRST_FIT_FACTOR if is_first_fit else 1
     if any(parameter.ndim > 2 for parameter in trainable):
-        return Defaults(64 if scorer.recurrent else 32, _CNN_RATE, 0, extra_epochs * _LARGE_NETWORK_EPOCHS)
-    scarcity = math.sqrt(min(1, _FEW_LABELS / labels))
+        return FitSettings(64 if scorer.recurrent else 32, _CNN_RATE, 0, extra_epochs * _LARGE_NETWORK_EPOCHS)
     if scorer.recurrent:
-        return Defaults(256, _RNN_RATE, _RNN_DECAY * scarcity / _RNN_RATE, _RNN_EPOCHS)
+        return FitSettings(256, _RNN_RATE, _RNN_DECAY * scarcity(labels) / _RNN_RATE, _RNN_EPOCHS)
 
     in_box = scorer.actions.in_box
     matrices = [parameter for parameter in trainable if parameter.ndim == 2]
     width = max((len(matrix) for matrix in matrices[:-1]), default=1)
     rate = min(1 / width, _MOST_BOX_RATE if in_box.any() else _MOST_RATE)
-    decay = _BOX_DECAY * scarcity / rate if in_box.all() else 0
+    decay = _BOX_DECAY * scarcity(labels) / rate if in_box.all() else 0
     weights = sum(parameter.numel() for parameter in trainable)
     epochs = max(_MOST_EPOCHS * _FEW_WEIGHTS / weights, _LARGE_NETWORK_EPOCHS)
-    return Defaults(128, rate, decay, min(extra_epochs * epochs, _MOST_EPOCHS))
+    return FitSettings(128, rate, decay, min(extra_epochs * epochs, _MOST_EPOCHS))

@@ -38,12 +38,12 @@ class TorchLearner(GradientLearner):
         loss: `loss(output, labels)` gives one number for each row. The module may return anything for it while
             `self.training`, such as a mixture's parameters, as long as it returns actions or logits in eval mode.
         optimizer: an optimiser over the module's parameters, or a function that makes one from them. It keeps its own
-            learning rate. By default AdamW, at a rate that falls to zero within each fit.
+            learning rate. By default AdamW or K-FAC, at a rate that falls to zero within each fit.
         epochs: a fit draws this many times the round's new labels, from all labels.
         min_steps: a fit takes at least this many batches. With neither named, it lasts until the loss levels off; with
             one, the other is 8 epochs or 150 steps.
         batch_size: steps in a batch.
-        learning_rate: AdamW's. By default it suits the module's layers.
+        learning_rate: AdamW's. By default it suits the module's layers, and so does the optimiser.
         weight_decay: AdamW's. By default there is some for Box actions and for a recurrent network.
         device: where the network that we build goes. A module of your own stays where it is.
     """

@@ -12,6 +12,7 @@ from imitation_envs.data.examples import Examples
 from imitation_envs.learning.default.backprop import DenseLayers
 from imitation_envs.learning.default.loss import Loss as DenseLoss
 from imitation_envs.learning.default.loss import Targets as DenseTargets
+from imitation_envs.learning.fit_settings import FitSettings
 from imitation_envs.learning.scaling import sample_positions
 from imitation_envs.learning.torch.batches import Batches, SequenceBatches, draw_blocks
 from imitation_envs.learning.torch.dense import load_layers, to_layers
@@ -33,7 +34,7 @@ class Fit(NamedTuple):
 
     examples: Examples
     normalizer: Normalizer | None  # for the observations, before the module
-    batch_size: int
+    settings: FitSettings
     rng: np.random.Generator
     untouched: list[nn.Module]  # the layers whose weights are still random
     clips: bool  # whether whoever calls the module clips its output to the Box
@@ -46,7 +47,7 @@ def torch_steps(
     """For any module, loss and optimiser."""
     examples = fit.examples
     batch_kind = SequenceBatches if scorer.recurrent else Batches
-    batches = batch_kind(scorer, examples, fit.normalizer, fit.batch_size, fit.rng)
+    batches = batch_kind(scorer, examples, fit.normalizer, fit.settings.batch_size, fit.rng)
     labels = scorer.actions.to_scores(examples.actions(examples.sample(_LABEL_SAMPLE)))
     loss: Loss
     if loss_function is None:
@@ -78,9 +79,10 @@ def suits_numpy(modules: list[nn.Module]) -> bool:
 
 
 @contextlib.contextmanager
-def numpy_steps(modules: list[nn.Module], fit: Fit, learning_rate: float, weight_decay: float) -> Iterator[Step]:
+def numpy_steps(modules: list[nn.Module], fit: Fit) -> Iterator[Step]:
     """For what `suits_numpy`, with our own loss and optimiser. On a small network, torch takes five times as long."""
-    examples, features = fit.examples, Features(fit.examples.observation_space)
+    examples, settings = fit.examples, fit.settings
+    features = Features(examples.observation_space)
 
     def read(positions: np.ndarray) -> np.ndarray:
         observations = examples.observations(positions)
@@ -94,10 +96,10 @@ def numpy_steps(modules: list[nn.Module], fit: Fit, learning_rate: float, weight
         layers[0] = (*scaling.unfold(*layers[0][:2]), layers[0][2])
     if modules[-1] not in fit.untouched:
         layers[-1] = loss.unfold(layers[-1])
-    network = DenseLayers(layers)
+    network = DenseLayers(layers, settings.by_kfac)
 
     def draw_batches() -> Iterator[tuple[np.ndarray, DenseTargets]]:
-        for positions, batches in draw_blocks(examples, fit.batch_size, fit.rng):
+        for positions, batches in draw_blocks(examples, settings.batch_size, fit.rng):
             inputs, targets = scaling(read(positions)), loss.targets(positions)
             if not fit.clips:
                 targets.lowest[:], targets.highest[:] = -1, 1
@@ -110,7 +112,7 @@ def numpy_steps(modules: list[nn.Module], fit: Fit, learning_rate: float, weight
         inputs, targets = next(batches)
         slopes, total_loss = loss.slopes(network.forward(inputs), targets)
         network.backward(slopes)
-        network.update(share * learning_rate, weight_decay)
+        network.update(share * settings.learning_rate, settings.weight_decay)
         return total_loss / len(inputs)
 
     with np.errstate(all="ignore"):  # the caller looks for NaN

@@ -13,9 +13,11 @@ from torch import Tensor, nn
 from imitation_envs.common.checks import check_count
 from imitation_envs.data.examples import Examples
 from imitation_envs.learning.convergence import FitSchedule
+from imitation_envs.learning.default.kfac import kfac_settings, suits_kfac
+from imitation_envs.learning.fit_settings import FitSettings
 from imitation_envs.learning.learner import Learner
 from imitation_envs.learning.scaling import has_outgrown
-from imitation_envs.learning.torch.defaults import Defaults, choose_defaults
+from imitation_envs.learning.torch.defaults import choose_defaults
 from imitation_envs.learning.torch.first_weights import gate_biases, lengthen_memory, untouched_layers
 from imitation_envs.learning.torch.internals import has_hooks
 from imitation_envs.learning.torch.losses import LossFunction
@@ -105,10 +107,10 @@ class GradientLearner(Learner):
         restarts = examples.restart or has_outgrown(examples)
         is_fresh = self._is_fresh or restarts
         untouched = self._untouched if is_fresh else []
-        defaults = choose_defaults(scorer, self._trainable, len(examples), is_fresh)
-        batch_size = defaults.batch_size if self.batch_size is None else self.batch_size
-        fit = Fit(examples, normalizer, batch_size, np.random.default_rng(seed), untouched, clips)
-        schedule = self._schedule(len(examples) if is_fresh else examples.new, batch_size, defaults)
+        numpy_path = self._numpy_path(scorer, loss_function)
+        settings = self._settings(scorer, numpy_path, len(examples), is_fresh)
+        fit = Fit(examples, normalizer, settings, np.random.default_rng(seed), untouched, clips)
+        schedule = self._schedule(len(examples) if is_fresh else examples.new, settings)
         self._remember_first_weights(module)
         with isolated(seed, module), _all_or_nothing(module):
             if restarts:
@@ -119,7 +121,8 @@ class GradientLearner(Learner):
             for part in self._held_in_eval:
                 part.eval()
 
-            with self._steps(scorer, fit, defaults, loss_function) as step:
+            steps = numpy_steps(numpy_path, fit) if numpy_path else self._torch_steps(scorer, fit, loss_function)
+            with steps as step:
                 for shares in schedule:
                     mean_loss = float(sum(step(share) for share in shares.tolist())) / len(shares)
                     if not math.isfinite(mean_loss):
@@ -129,24 +132,40 @@ class GradientLearner(Learner):
                 raise ValueError(_DIVERGED)
         self._is_fresh = False
 
-    def _steps(
-        self, scorer: Scorer, fit: Fit, defaults: Defaults, loss_function: LossFunction | None
+    def _numpy_path(self, scorer: Scorer, loss_function: LossFunction | None) -> list[nn.Module]:
+        """The modules that can train in NumPy, or none."""
+        if self._optimizer is not None or loss_function is not None or has_hooks(scorer):
+            return []
+        dense_path = self._dense_path(scorer)
+        return dense_path if suits_numpy(dense_path) else []
+
+    def _settings(self, scorer: Scorer, numpy_path: list[nn.Module], labels: int, is_fresh: bool) -> FitSettings:
+        """The user's settings, and ours for the rest. A learning rate or a weight decay that is named is AdamW's."""
+        widths = [layer.in_features for layer in numpy_path if isinstance(layer, nn.Linear)]
+        if self.learning_rate is None and self.weight_decay is None and suits_kfac(widths, scorer.actions):
+            ours = kfac_settings(labels)
+        else:
+            ours = choose_defaults(scorer, self._trainable, labels, is_fresh)
+        return ours._replace(
+            batch_size=ours.batch_size if self.batch_size is None else self.batch_size,
+            learning_rate=ours.learning_rate if self.learning_rate is None else self.learning_rate,
+            weight_decay=ours.weight_decay if self.weight_decay is None else self.weight_decay,
+        )
+
+    def _torch_steps(
+        self, scorer: Scorer, fit: Fit, loss_function: LossFunction | None
     ) -> AbstractContextManager[Step]:
         if self._optimizer is not None:
             descend = user_descent(self._optimizer, self._trainable)
-            return torch_steps(scorer, fit, self._trainable, descend, loss_function)
-        rate = defaults.learning_rate if self.learning_rate is None else self.learning_rate
-        decay = defaults.weight_decay if self.weight_decay is None else self.weight_decay
-        dense_path = self._dense_path(scorer)
-        if loss_function is None and suits_numpy(dense_path) and not has_hooks(scorer):
-            return numpy_steps(dense_path, fit, rate, decay)
-        spared = gate_biases(scorer) if self.weight_decay is None else []  # decay would shorten the memory
-        descend = adam_descent(self._trainable, rate, decay, spared)
+        else:
+            spared = gate_biases(scorer) if self.weight_decay is None else []  # decay would shorten the memory
+            descend = adam_descent(self._trainable, fit.settings.learning_rate, fit.settings.weight_decay, spared)
         return torch_steps(scorer, fit, self._trainable, descend, loss_function)
 
-    def _schedule(self, new_labels: int, batch_size: int, defaults: Defaults) -> FitSchedule | _NamedLength:
+    def _schedule(self, new_labels: int, settings: FitSettings) -> FitSchedule | _NamedLength:
+        batch_size = settings.batch_size
         if self.epochs is None and self.min_steps is None:
-            return FitSchedule(new_labels, batch_size, defaults.most_epochs)
+            return FitSchedule(new_labels, batch_size, settings.most_epochs, settings.spare_steps)
         epochs = _EPOCHS if self.epochs is None else self.epochs
         min_steps = _MIN_STEPS if self.min_steps is None else self.min_steps
         return _NamedLength(max(min_steps, math.ceil(epochs * new_labels / batch_size)))
