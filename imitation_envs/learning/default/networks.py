@@ -24,7 +24,7 @@ type Matrix = np.ndarray | scipy.sparse.csr_array
 type Fitted = NetworkPolicy | ImagePolicy
 
 _FEW_INPUTS = 24  # on fewer, tanh units would start out nearly linear, and take long to learn a sharp edge
-_SMOOTH_GAIN = 0.4  # the spread of the first sums for a smooth map, unless its inputs are few
+_SMOOTH_START = 0.4  # shrinks the first weights for K-FAC: a nearly linear start learns a smooth map from fewer labels
 _SPARSE = 0.05  # the share of a wide input that is in use, below which the rest is skipped
 _FURTHEST = 100  # standard units, for an input in training
 _WIDTH = 64  # of a hidden layer. A dense network with more inputs than this gets twice as many units
@@ -81,7 +81,9 @@ class DenseNetwork(Network):
         width = self._width(inputs) if start is None else len(start.layers[0][1])
         self._by_kfac = suits_kfac([inputs, width, width], loss.actions)
         if start is None:
-            first_weights = _draw_weights(_standard(sample, self._scaling), width, rng, self._by_kfac)
+            first_weights = _draw_weights(_standard(sample, self._scaling), width, rng)
+            if self._by_kfac:
+                first_weights *= _SMOOTH_START
             layers = _draw_layers(first_weights, "tanh", loss, rng)
         else:
             first, hidden, last = start.layers
@@ -228,14 +230,10 @@ def _standard(features: np.ndarray, scaling: InputScaling) -> np.ndarray:
     return scaling(features).clip(-_FURTHEST, _FURTHEST)
 
 
-def _draw_weights(sample: np.ndarray, width: int, rng: np.random.Generator, is_smooth: bool = False) -> np.ndarray:
-    """First weights for inputs like these. An input that has always been zero has no say until it is trained.
-
-    For a smooth map they are smaller. A network that starts out nearly linear needs fewer labels.
-    """
+def _draw_weights(sample: np.ndarray, width: int, rng: np.random.Generator) -> np.ndarray:
+    """First weights for inputs like these. An input that has always been zero has no say until it is trained."""
     squared_length = max(1, np.vdot(sample, sample) / len(sample))
-    shortage = _FEW_INPUTS / max(1, sample.shape[1])
-    gain = max(_SMOOTH_GAIN, shortage / 4) if is_smooth else np.sqrt(max(1, shortage))
+    gain = np.sqrt(max(1, _FEW_INPUTS / max(1, sample.shape[1])))
     weights = rng.standard_normal((sample.shape[1], width), np.float32) * (gain / np.sqrt(squared_length))
     weights[~(abs(sample) > 1e-4).any(0)] = 0
     return weights
