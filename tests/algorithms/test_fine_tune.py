@@ -33,7 +33,7 @@ def build(kind, env, policy="MlpPolicy", **settings):
 def clone(kind, id, env=None, **settings):
     model = build(kind, env or make_vec_env(id, 4), **settings)
     taught = VectorDAggerWrapper(gym.make_vec(id, 8), EXPERTS[id])
-    taught.learn(model, rounds=2, steps_per_round=1200, seed=0, eval_episodes=0)
+    taught.learn(model, rounds=4, steps_per_round=1200, seed=0, eval_episodes=0)  # two can leave a blind spot
     return model
 
 
@@ -69,8 +69,7 @@ def test_rl_continues_after_cloning_and_the_return_does_not_collapse(kind, id, s
 
     assert fine_tune(model, 2400, callback=test) is model
     assert model._n_updates > 0 and len(scores) > 3
-    assert score(model, id) >= 0.9 * scores[0]
-    assert min(scores) >= 0.75 * scores[0]  # a slight change of torque can cost the pendulum a swing, for one update
+    assert min(*scores, score(model, id)) >= 0.9 * scores[0]
 
 
 def test_plain_rl_does_collapse():
