@@ -11,11 +11,6 @@ SPEC_ATTRIBUTES = ("spec", "_cached_spec", "_saved_kwargs")
 """The attributes in which an env or a wrapper keeps how it was made. They never change as it plays."""
 
 
-def recorded_arguments(wrapper: object) -> dict[str, Any] | None:
-    """The arguments that a wrapper was made with, if it records them as Gymnasium's own do."""
-    return vars(wrapper).get("_saved_kwargs")
-
-
 def time_limit(layer: object) -> int | None:
     """The limit on an episode's steps that a `TimeLimit`, or an env with such an attribute, enforces."""
     return vars(layer).get("_max_episode_steps") or vars(layer).get("max_episode_steps")

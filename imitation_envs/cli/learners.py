@@ -52,7 +52,6 @@ DESCRIPTIONS = {
     "torch": "a torch network that suits the spaces (the torch extra)",
     "recurrent": "a torch network with a memory (the torch extra)",
 } | {name: f"{model} from {package} (the sb3 extra)" for name, (package, model) in _SB3.items()}
-CHOICES = f"{', '.join(DESCRIPTIONS)}, or module:name"
 WIDE = 1400  # features, from which on scikit-learn's exact solvers are slow
 _SMALLEST_IMAGE = 36  # pixels a side, for SB3's convolutions
 

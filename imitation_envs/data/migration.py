@@ -4,7 +4,6 @@ from typing import Any
 
 import numpy as np
 
-from imitation_envs.data.tables import Tables
 from imitation_envs.storage.table import Columns
 
 
@@ -24,12 +23,3 @@ def upgrade_steps(steps: Columns, first_row: int = 0) -> tuple[Columns, Columns]
         del labels["weight"]
     steps["env_index"] = steps.pop("lane")
     return steps, labels
-
-
-def format_1_steps(dataset: Tables) -> Columns:
-    """The columns that format 1 had, in its order. A digest of them is in the names of some stored run folders."""
-    rows = dataset.joined()
-    rows["lane"] = rows["env_index"]
-    rows.setdefault("weight", np.ones(dataset.steps.size, np.float32))
-    names = [*dataset.codec.layouts, "expert_action", "executed_action", "reward", "weight", "lane", "round"]
-    return {name: rows[name] for name in [*names, "labelled", "expert_queried", "expert_acted"]}
