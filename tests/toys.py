@@ -1,5 +1,7 @@
 """Small envs whose right answers are known, and every way to wrap one."""
 
+import os
+
 import gymnasium as gym
 import numpy as np
 import pytest
@@ -116,3 +118,19 @@ def same_data(first, second):
     ends = [dataset.all_ends().rows() for dataset in (first, second)]
     ends = [{name: column[np.argsort(rows["row"])] for name, column in rows.items()} for rows in ends]
     return all(np.array_equal(one[name], other[name]) for one, other in (steps, ends) for name in one)
+
+
+def dying_expert(trap):
+    """A kart's expert. With the path of a trap, the first process in which it is asked 45 times ends there."""
+
+    def expert(obs, calls=[]):  # noqa: B006
+        calls.append(1)
+        if trap and len(calls) == 45:
+            try:
+                os.close(os.open(trap, os.O_CREAT | os.O_EXCL))
+                os._exit(1)
+            except FileExistsError:
+                pass
+        return np.clip(obs[3:4] - obs[:1], -1, 1)
+
+    return expert

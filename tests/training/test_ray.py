@@ -17,6 +17,7 @@ from sklearn.linear_model import Ridge
 
 from imitation_envs.training.workers.ray import PRIVATE_RESOURCES, connected_ray, private_ray
 from imitation_envs.wrappers import DAggerWrapper
+from toys import dying_expert
 
 ray = pytest.importorskip("ray", reason="Ray is not installed; it has no build for Python 3.15")
 
@@ -43,9 +44,10 @@ def run_as_program(function, folder):
     (folder / "sitecustomize.py").write_text(LOOPBACK_ONLY)
     contacts = folder / "contacts"
     contacts.touch()
+    search_path = os.pathsep.join([str(folder), str(Path(__file__).parents[1])])
     variables = {name: value for name, value in os.environ.items() if not name.startswith("RAY_")}
     with tempfile.TemporaryDirectory() as short_path:  # Ray's sockets go there, and no other cluster is found there
-        variables |= {"PYTHONPATH": str(folder), "CONTACTS": str(contacts), "RAY_TMPDIR": short_path}
+        variables |= {"PYTHONPATH": search_path, "CONTACTS": str(contacts), "RAY_TMPDIR": short_path}
         subprocess.run([sys.executable, __file__, function.__name__, folder], check=True, timeout=240, env=variables)
     assert contacts.read_text() == ""
 
@@ -79,17 +81,7 @@ def test_a_private_ray_contacts_only_loopback(tmp_path):
 
 def collect(trap=None, **options):
     """With a trap, one worker dies in the middle of round 1."""
-
-    def expert(obs, calls=[]):  # noqa: B006
-        calls.append(1)
-        if trap and len(calls) == 45:
-            try:
-                os.close(os.open(trap, os.O_CREAT | os.O_EXCL))
-                os._exit(1)
-            except FileExistsError:
-                pass
-        return np.clip(obs[3:4] - obs[:1], -1, 1)
-
+    expert = dying_expert(trap)
     env = DAggerWrapper(gym.make("imitation_envs/KartRacing-v0", track="random", max_episode_steps=17), expert)
     env.learn(Ridge(), rounds=3, steps_per_round=61, beta=0.5, seed=0, workers=2, **options)
     return env.dataset

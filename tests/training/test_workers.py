@@ -1,7 +1,6 @@
 """Collecting in other processes, and on a Ray cluster of two nodes."""
 
 import functools
-import os
 import threading
 import time
 
@@ -17,7 +16,7 @@ from imitation_envs.training import collector
 from imitation_envs.training.checkpoint.checkpoint import Checkpoint
 from imitation_envs.training.workers import serialization
 from imitation_envs.wrappers import DAggerWrapper, VectorDAggerWrapper
-from toys import same_data
+from toys import dying_expert, same_data
 
 KART = "imitation_envs/KartRacing-v0"
 OPTIONS = {"rounds": 3, "steps_per_round": 61, "beta": 0.5, "seed": 0, "workers": 2}
@@ -25,17 +24,7 @@ OPTIONS = {"rounds": 3, "steps_per_round": 61, "beta": 0.5, "seed": 0, "workers"
 
 def kart_run(trap=None, **options):
     """With a trap, one worker dies in the middle of round 1."""
-
-    def expert(obs, calls=[]):  # noqa: B006
-        calls.append(1)
-        if trap and len(calls) == 45:
-            try:
-                os.close(os.open(trap, os.O_CREAT | os.O_EXCL))
-                os._exit(1)
-            except FileExistsError:
-                pass
-        return np.clip(obs[3:4] - obs[:1], -1, 1)
-
+    expert = dying_expert(trap)
     kart = gym.make(KART, track="random", max_episode_steps=17)
     env = DAggerWrapper(gym.wrappers.TransformReward(kart, lambda reward: 2 * reward), expert)
     env.learn(Ridge(), **OPTIONS | options)
