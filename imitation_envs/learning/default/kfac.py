@@ -15,7 +15,7 @@ from imitation_envs.learning.network import Layer
 from imitation_envs.spaces.actions import Actions
 
 _WIDEST = 128  # inputs or outputs of a layer
-_MANY_LABELS = 700  # from which batches are twice as large, for a closer fit in as many steps
+_FEW_LABELS, _MANY_LABELS = 700, 2000
 _MOMENTUM = 0.95
 _REFRESH = 20  # steps between two looks at the correlations
 _MEMORY = 0.5  # the share of the earlier looks that each new one keeps
@@ -31,8 +31,13 @@ def suits_kfac(widths: list[int], actions: Actions) -> bool:
 
 
 def kfac_settings(labels: int) -> FitSettings:
-    """The settings for a fit to so many labels."""
-    batch_size, most_epochs = (64, 20) if labels < _MANY_LABELS else (128, 40)
+    """The settings for a fit to so many labels. Few gain nothing from a close fit, but many do."""
+    if labels < _FEW_LABELS:
+        batch_size, most_epochs = 64, 20
+    elif labels < _MANY_LABELS:
+        batch_size, most_epochs = 128, 40
+    else:
+        batch_size, most_epochs = 256, 200
     return FitSettings(batch_size, 0.01, 0.1 * scarcity(labels), most_epochs, spare_steps=100, by_kfac=True)
 
 
