@@ -19,6 +19,7 @@ TABLES = {
     "widths": "defaults",
     "grids": "defaults",
     "poor_teacher": "defaults",
+    "falls": "falls",
     "students": "students",
     "cue": "students",
     "acting": "students",
