@@ -40,6 +40,8 @@ def check_against_chance(validation: Validation, policy: Policy, record: Record,
     few_episodes = len(first_look)  # about as many as the expert has driven
     if expert_return > chance.mean() + _CLEAR * chance.std() / math.sqrt(few_episodes):
         return
+    if expert_return >= chance.max() > chance.min():  # it always succeeds, where chance does so only at times
+        return
     reached = expert_return
     if imitates:
         returns = _many_returns(validation, policy, seed)

@@ -10,6 +10,7 @@ from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.tree import DecisionTreeClassifier
 
 import classic
+from cue import Cue, knows_the_cue
 from imitation_envs import algorithms
 from imitation_envs.learning import Learner
 from imitation_envs.wrappers import DAggerWrapper
@@ -125,6 +126,15 @@ def test_noisy_returns_tell_a_fair_expert_from_a_random_one(seed):
     coin = np.random.default_rng(seed)
     with pytest.warns(UserWarning, match="the expert does no better than chance"):
         learn(lambda obs: int(coin.integers(2)))
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_an_expert_that_always_succeeds_is_not_blamed_for_a_student_that_cannot(seed):
+    with warnings.catch_warnings(action="error"):
+        run = DAggerWrapper(Cue(), knows_the_cue).learn(
+            DecisionTreeClassifier(), rounds=1, steps_per_round=100, seed=seed
+        )
+    assert run.history[0]["expert_return"] == 1
 
 
 def test_an_env_that_ignores_its_seed_is_pointed_out_once():
