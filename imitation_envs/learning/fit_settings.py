@@ -4,6 +4,7 @@ import math
 from typing import NamedTuple
 
 _FEW_LABELS = 500  # the more there are beyond these, the less the weights decay
+PLENTY_OF_LABELS = 20_000  # from which the noise of small batches hides what the rare cases teach
 
 
 class FitSettings(NamedTuple):
@@ -15,6 +16,11 @@ class FitSettings(NamedTuple):
     most_epochs: float
     spare_steps: int = 200
     by_kfac: bool = False  # or else by AdamW
+
+
+def dense_batch_size(labels: int) -> int:
+    """The batch size for a dense network that trains by AdamW on so many labels."""
+    return 128 if labels < PLENTY_OF_LABELS else 512
 
 
 def scarcity(labels: int) -> float:

@@ -13,7 +13,7 @@ from imitation_envs.learning.default.backprop import DenseLayers, SparseLayer
 from imitation_envs.learning.default.images import ImageInputs, ImagePolicy, foreground
 from imitation_envs.learning.default.kfac import kfac_settings, suits_kfac
 from imitation_envs.learning.default.loss import Loss
-from imitation_envs.learning.fit_settings import FitSettings, scarcity
+from imitation_envs.learning.fit_settings import FitSettings, dense_batch_size, scarcity
 from imitation_envs.learning.network import WIDE, Layer, NetworkPolicy
 from imitation_envs.learning.scaling import InputScaling
 from imitation_envs.spaces.features import Features
@@ -95,7 +95,7 @@ class DenseNetwork(Network):
         if self._by_kfac:
             return kfac_settings(labels)
         rate = 0.01 * _WIDTH / len(self._layers[0][1])
-        return FitSettings(128, rate, 0.2 * scarcity(labels), most_epochs=200, spare_steps=500)
+        return FitSettings(dense_batch_size(labels), rate, 0.2 * scarcity(labels), most_epochs=200, spare_steps=500)
 
     def _width(self, inputs: int) -> int:
         return _WIDTH if inputs <= _WIDTH else 2 * _WIDTH

@@ -50,7 +50,7 @@ class SB3Learner(GradientLearner):
             one, the other is 8 epochs or 150 steps.
         batch_size: steps in a batch.
         learning_rate: AdamW's, which falls to zero within each fit. By default it and the optimiser suit the network.
-        weight_decay: AdamW's. By default there is some for Box actions and for a recurrent network.
+        weight_decay: AdamW's. By default there is some for Box actions, a recurrent network or very many labels.
     """
 
     def __init__(

@@ -2,7 +2,7 @@
 
 from torch import nn
 
-from imitation_envs.learning.fit_settings import FitSettings, scarcity
+from imitation_envs.learning.fit_settings import PLENTY_OF_LABELS, FitSettings, dense_batch_size, scarcity
 from imitation_envs.learning.torch.scorer import Scorer
 
 _MOST_RATE = 0.02
@@ -14,6 +14,7 @@ _RNN_RATE = 0.005
 # but blurs the edges between choices. A recurrent network needs it for any actions, or it learns its episodes by heart.
 _BOX_DECAY = 0.002
 _RNN_DECAY = 0.003
+_CHOICE_DECAY = 0.0005  # only with plenty of labels, over whose many fits the weights would grow without end
 
 # Passes over the new labels, after which a fit ends even if its loss still falls.
 _MOST_EPOCHS = 200  # for a network of up to `_FEW_WEIGHTS`. A larger one learns in fewer, and each costs more
@@ -35,7 +36,10 @@ def choose_defaults(scorer: Scorer, trainable: list[nn.Parameter], labels: int, 
     matrices = [parameter for parameter in trainable if parameter.ndim == 2]
     width = max((len(matrix) for matrix in matrices[:-1]), default=1)
     rate = min(1 / width, _MOST_BOX_RATE if in_box.any() else _MOST_RATE)
-    decay = _BOX_DECAY * scarcity(labels) / rate if in_box.all() else 0
+    if in_box.all():
+        decay = _BOX_DECAY * scarcity(labels) / rate
+    else:
+        decay = _CHOICE_DECAY / rate if labels >= PLENTY_OF_LABELS else 0
     weights = sum(parameter.numel() for parameter in trainable)
     epochs = max(_MOST_EPOCHS * _FEW_WEIGHTS / weights, _LARGE_NETWORK_EPOCHS)
-    return FitSettings(128, rate, decay, min(extra_epochs * epochs, _MOST_EPOCHS))
+    return FitSettings(dense_batch_size(labels), rate, decay, min(extra_epochs * epochs, _MOST_EPOCHS))

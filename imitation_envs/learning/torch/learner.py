@@ -44,7 +44,7 @@ class TorchLearner(GradientLearner):
             one, the other is 8 epochs or 150 steps.
         batch_size: steps in a batch.
         learning_rate: AdamW's. By default it suits the module's layers, and so does the optimiser.
-        weight_decay: AdamW's. By default there is some for Box actions and for a recurrent network.
+        weight_decay: AdamW's. By default there is some for Box actions, a recurrent network or very many labels.
         device: where the network that we build goes. A module of your own stays where it is.
     """
 
