@@ -13,6 +13,7 @@ from scipy.linalg import lapack
 from imitation_envs.learning.fit_settings import FitSettings, scarcity
 from imitation_envs.learning.network import Layer
 from imitation_envs.spaces.actions import Actions
+from imitation_envs.spaces.packing import split_columns
 
 _WIDEST = 128  # inputs or outputs of a layer
 _FEW_LABELS, _MANY_LABELS = 700, 2000
@@ -52,11 +53,8 @@ class Kfac:
         self._parameters = parameters
         self._momentum = np.zeros_like(parameters)
         self._change = np.zeros_like(parameters)
-        self._changes = []  # views of it, a matrix for each layer
-        rest = self._change
-        for weights, bias, _ in layers:
-            own, rest = np.split(rest, [weights.size + bias.size])
-            self._changes.append(own.reshape(-1, bias.size))
+        blocks = split_columns(self._change, [weights.size + bias.size for weights, bias, _ in layers])
+        self._changes = [block.reshape(-1, bias.size) for block, (_, bias, _) in zip(blocks, layers)]  # views of it
         self._shares = [_FIRST_SHARE, *[1.0] * (len(layers) - 2), _LAST_SHARE]
         self._inputs = [_Moments(change.shape[0], _INPUT_DAMPING) for change in self._changes]
         self._slopes = [_Moments(change.shape[1], _SLOPE_DAMPING) for change in self._changes]
