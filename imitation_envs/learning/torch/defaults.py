@@ -14,7 +14,7 @@ _RNN_RATE = 0.005
 # but blurs the edges between choices. A recurrent network needs it for any actions, or it learns its episodes by heart.
 _BOX_DECAY = 0.002
 _RNN_DECAY = 0.003
-_CHOICE_DECAY = 0.0005  # only with plenty of labels, over whose many fits the weights would grow without end
+_CHOICE_DECAY = 0.0005  # only with plenty of labels, where it was measured to help
 
 # Passes over the new labels, after which a fit ends even if its loss still falls.
 _MOST_EPOCHS = 200  # for a network of up to `_FEW_WEIGHTS`. A larger one learns in fewer, and each costs more
