@@ -3,6 +3,7 @@
 import ctypes
 import ctypes.util
 import itertools
+import os
 import shutil
 import subprocess
 import time
@@ -35,7 +36,7 @@ class Person:
         """Words such as "+Left" (press), "-Left" (let go), "a" (tap), "@3,4" (mouse down), "@" (up) and "close"."""
         for word in words.split():
             if word == "close":
-                _ask_to_close(pygame.display.get_wm_info()["window"])
+                _ask_to_close(int(_our_window()))
                 _await(lambda: pygame.event.peek(pygame.QUIT))
             elif word.startswith("@"):
                 self._drag(word[1:])
@@ -44,16 +45,22 @@ class Person:
                     self._move(word.lstrip("+-"), down)
 
     def _drag(self, place):
-        target = str(pygame.display.get_wm_info()["window"])
-        moves = ["mousemove", "--window", target, *place.split(","), "mousedown"] if place else ["mouseup"]
+        moves = ["mousemove", "--window", _our_window(), *place.split(","), "mousedown"] if place else ["mouseup"]
         subprocess.run(["xdotool", *moves, "1"], check=True)
         _await(lambda: pygame.mouse.get_pressed()[0] == bool(place))
 
     def _move(self, key, down):
         (self.held.add if down else self.held.discard)(key)
-        target, code = pygame.display.get_wm_info()["window"], pygame.key.key_code(key.replace("Shift_L", "left shift"))
-        subprocess.run(["xdotool", "windowfocus", str(target), "keydown" if down else "keyup", key], check=True)
+        code = pygame.key.key_code(key.replace("Shift_L", "left shift"))
+        subprocess.run(["xdotool", "windowfocus", _our_window(), "keydown" if down else "keyup", key], check=True)
         _await(lambda: pygame.key.get_pressed()[code] == down)
+
+
+def _our_window():
+    """Its id, from the X server. On X11, pygame's `get_wm_info` reads an unset Wayland field, and crashes on a 0."""
+    command = ["xdotool", "search", "--sync", "--onlyvisible", "--pid", str(os.getpid())]
+    (target,) = subprocess.check_output(command, text=True, timeout=30).split()
+    return target
 
 
 def _await(has_arrived):
