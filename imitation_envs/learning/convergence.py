@@ -16,7 +16,7 @@ class FitSchedule:
 
     The fit goes in stages. Each is an array with a share of the full learning rate for each of its steps:
 
-        schedule = FitSchedule(examples.new, batch_size)
+        schedule = FitSchedule(examples.new, batch_size, most_epochs, spare_steps)
         for shares in schedule:
             losses = [train_on_a_batch(learning_rate * share) for share in shares]
             schedule.report(np.mean(losses))
@@ -25,7 +25,7 @@ class FitSchedule:
     does not grow with the dataset. For a network that starts afresh, every label is new.
     """
 
-    def __init__(self, new_labels: int, batch_size: int, most_epochs: float = 200, spare_steps: int = 200) -> None:
+    def __init__(self, new_labels: int, batch_size: int, most_epochs: float, spare_steps: int) -> None:
         self.most_steps = spare_steps + math.ceil(most_epochs * new_labels / batch_size)
         self.steps = 0  # taken so far
         # Over much less than a pass through the new labels, the loss falls too little to be told from chance.

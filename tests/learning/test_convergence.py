@@ -7,7 +7,7 @@ from imitation_envs.learning.convergence import FitSchedule
 
 
 def shares_taken(loss_at, new_labels):
-    schedule, taken = FitSchedule(new_labels, batch_size=100), []
+    schedule, taken = FitSchedule(new_labels, batch_size=100, most_epochs=200, spare_steps=200), []
     for shares in schedule:
         taken += list(shares)
         schedule.report(loss_at(len(taken)))

@@ -248,7 +248,7 @@ def test_a_rounds_training_does_not_grow_with_the_dataset():
 
 
 def test_a_fit_that_never_levels_off_is_bounded_by_its_new_labels():
-    schedule = FitSchedule(new_labels=1280, batch_size=128)
+    schedule = FitSchedule(new_labels=1280, batch_size=128, most_epochs=200, spare_steps=200)
     for stage, _ in enumerate(schedule):
         schedule.report(0.5**stage)
     assert schedule.steps == 200 + 200 * 10
