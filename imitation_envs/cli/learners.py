@@ -105,9 +105,9 @@ class LearnerChoice:
         return found(*arguments)
 
     def _own_env(self, choice: EnvChoice, views: Views, env: gym.Env) -> gym.Env:
-        """An env with the spaces that the learner meets. It can be played if it is a single one, seen whole."""
-        if views.learner is None and not self.history and is_single(env):
-            return choice.make()
+        """An env with the spaces that the learner meets. It can be played if it is a single one, with no history."""
+        if not self.history and is_single(env):
+            return views.as_learner_sees(choice.make())
         adapter = views.adapt(env)
         space = adapter.observation_space
         if self.history:

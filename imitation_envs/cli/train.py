@@ -11,6 +11,7 @@ import gymnasium as gym
 import numpy as np
 from typer import Option
 
+from imitation_envs.adapters.base import EnvAdapter
 from imitation_envs.adapters.kinds import adapt_env
 from imitation_envs.adapters.layers import is_single
 from imitation_envs.cli import demonstrations as recordings
@@ -148,10 +149,10 @@ def _run(
     recipe = job.recipe
     model = job.learner.build(job.env, job.views, plain, recipe.seed)
     sb3_model = model if sb3_files.is_loaded_model(model) and recipe.algorithm not in COMPOSITE else None
-    if fine_tune and (sb3_model is None or job.views.learner is not None or not is_single(plain)):
+    if fine_tune and (sb3_model is None or not is_single(plain)):
         raise ValueError(
-            "--fine-tune needs one SB3 model that sees a single env as it is: --learner ppo or the like, and no "
-            f"--history, --learner-obs, {', '.join(COMPOSITE)}"
+            "--fine-tune needs one SB3 model that plays a single env by itself: --learner ppo or the like, and no "
+            f"--history, {', '.join(COMPOSITE)}"
         )
     folder.refuse_another_run()  # before its files are read
     dataset = released.starting_labels(folder, dataset)
@@ -184,7 +185,7 @@ def _run(
             add_policy(result, "The policy", run.policy, folder.path, *test)
             if fine_tune and sb3_model:
                 tuned = folder.path / f"{FINE_TUNED}{fine_tune}"
-                policy = _fine_tuned(sb3_model, fine_tune, plain)
+                policy = _fine_tuned(sb3_model, fine_tune, job.views.adapt(plain), statistics)
                 _save(tuned, policy, sb3_model)
                 result.data["clone"] = {name: result.data.get(name) for name in ("policy", "mean_return")}
                 add_policy(result, "After fine-tuning", policy, tuned, *test)
@@ -228,10 +229,12 @@ def _save(folder: Path, policy: Policy, sb3_model: BaseAlgorithm | None) -> None
             sb3_model.save(cast(io.BufferedIOBase, file))
 
 
-def _fine_tuned(model: BaseAlgorithm, steps: int, env: gym.Env) -> Policy:
-    """Run the model's own RL, and give its actor as a policy."""
+def _fine_tuned(model: BaseAlgorithm, steps: int, seen: EnvAdapter, statistics: dict[str, np.ndarray]) -> Policy:
+    """Run the model's own RL under the normalisers' statistics that it was cloned with, and give its actor."""
     from imitation_envs.algorithms import fine_tune
 
+    if statistics and model.env is not None:
+        adapt_env(model.env).load_normalizer_state(statistics)
     with progress_bar(None, steps, "Fine-tuning") as show:
 
         def report(*_: object) -> bool:
@@ -239,4 +242,4 @@ def _fine_tuned(model: BaseAlgorithm, steps: int, env: gym.Env) -> Policy:
             return True
 
         fine_tune(model, steps, callback=report)
-    return sb3_files.policy_of(model, env.observation_space, env.action_space)
+    return sb3_files.policy_of(model, seen.observation_space, seen.action_space)

@@ -4,7 +4,7 @@ import re
 import shlex
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import gymnasium as gym
 import numpy as np
@@ -16,6 +16,7 @@ from imitation_envs.adapters.layers import kind_of
 from imitation_envs.adapters.views import ViewArgument
 from imitation_envs.cli import user_code
 from imitation_envs.cli.folders import NORMALIZER, remembered, run_folder_of
+from imitation_envs.spaces.types import Action
 from imitation_envs.wrappers import DAggerWrapper, VectorDAggerWrapper
 
 _ENTRY = r"(-?\d+|(-?\d+)?:(-?\d+)?)"
@@ -50,10 +51,27 @@ class Views:
         """An adapter of the env, whose `observation_space` is the learner's view."""
         return adapt_env(env, **self.keywords(env))
 
+    def as_learner_sees(self, env: gym.Env) -> gym.Env:
+        """A single env whose observations are the learner's view."""
+        return env if self.learner is None else _LearnersView(self.adapt(env))
+
     def wrap(self, env: Any, expert: Any, **keywords: Any) -> DAggerWrapper | VectorDAggerWrapper:
         """The env in the DAgger wrapper for its kind."""
         wrapper: Any = DAggerWrapper if kind_of(env) == "single" else VectorDAggerWrapper
         return wrapper(env, expert, **self.keywords(env), **keywords)
+
+
+class _LearnersView(gym.Wrapper):
+    def __init__(self, adapter: EnvAdapter) -> None:
+        super().__init__(cast(gym.Env, adapter.env))
+        self.observation_space = adapter.observation_space
+        self._adapter = adapter
+
+    def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> Any:
+        return self._adapter.reset(seed, options)
+
+    def step(self, action: Action) -> Any:
+        return self._adapter.step(self._adapter.read_actions(action))
 
 
 def adapt_for_policy(env: gym.Env, policy: str, views: Views, trust: bool) -> EnvAdapter:

@@ -1,5 +1,6 @@
 """SB3 and sb3-contrib models on the command line."""
 
+import sys
 from pathlib import Path
 
 import gymnasium as gym
@@ -18,6 +19,36 @@ def test_an_sb3_learner_is_fine_tuned_and_its_file_teaches(run, refusal):
     assert run(f"evaluate CartPole-v1 --policy {file} --trust --episodes 1")["returns"] == tuned["returns"]
     taught = labels_of(run(f"train {CART} {SMALL} --expert {file} --trust"))
     assert np.array_equal(load_policy(tuned["policy"]).predict(taught.observations)[0], taught.expert_actions)
+
+
+WATCHED = """
+import gymnasium as gym
+from stable_baselines3 import PPO
+
+models = []
+
+def normalised():
+    return gym.wrappers.NormalizeObservation(gym.make("CartPole-v1"))
+
+def ppo(env):
+    models.append(PPO("MlpPolicy", env, n_steps=64, seed=0))
+    return models[-1]
+"""
+
+
+@pytest.mark.parametrize(("view", "entries"), [("", [0, 1, 2, 3]), ("--learner-obs 2:", [2, 3])])
+def test_fine_tuning_sees_the_env_as_the_clone_did(run, view, entries):
+    Path("watched.py").write_text(WATCHED)
+    learner = f"--learner watched:ppo {view} --fine-tune 200"
+    tuned = run(f"train watched:normalised --expert mine:balance {learner} {SMALL} --out run")
+    assert run(f"evaluate watched:normalised --policy {tuned['policy']} --episodes 1")["returns"] == tuned["returns"]
+
+    (env,) = sys.modules["watched"].models[-1].get_env().envs
+    seen, _ = env.reset(seed=0)
+    raw, _ = gym.make("CartPole-v1").reset(seed=0)
+    with np.load("run/normalizer.npz") as statistics:
+        normalised = (raw - statistics["0.mean"][0]) / np.sqrt(statistics["0.var"][0])
+    assert seen == pytest.approx(normalised[entries], abs=1e-4)
 
 
 def test_an_sb3_expert_gets_the_input_that_it_was_trained_on(run, refusal):
