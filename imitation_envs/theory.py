@@ -7,10 +7,12 @@ The estimators measure the 0-1 loss, or the squared error for continuous actions
 import math
 from collections.abc import Callable, Sequence
 from itertools import islice, pairwise
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 
+from imitation_envs.adapters.layers import AnyEnv
+from imitation_envs.adapters.pausing import paused_labelling
 from imitation_envs.common.checks import check_count, check_share
 from imitation_envs.data.dataset import Dataset
 from imitation_envs.data.examples import Examples
@@ -190,7 +192,7 @@ def _play(policy: AnyExpert, env: DAggerMixin, episodes: int, seed: int, drive: 
             player.observe(actions)
         return actions
 
-    with adapter.frozen(), labeller.paused():
+    with adapter.frozen(), paused_labelling(cast(AnyEnv, env)):
         for first in range(0, episodes, adapter.num_envs):
             adapter.reset(check_count("seed", seed, 0) + first)
             numbers = first + np.arange(adapter.num_envs)

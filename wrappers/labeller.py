@@ -1,7 +1,6 @@
 """Labelling, mixing and storing, over a batch of sub-envs: the one core of the three wrappers."""
 
-import contextlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any
 
 import gymnasium as gym
@@ -56,7 +55,7 @@ class Labeller:
         self.journal: Journal | None = None
         self.late_labels: LateLabels | None = None
         self.driver: PolicyDriver | None = None
-        self._paused = False
+        self._pauses = 0
         self._blank = adapter.actions.blank(adapter.num_envs)
         self._annotate = getattr(layers(adapter.env)[-1], "annotate", None) if adapter.env.render_mode else None
         adapter.freeze_normalizers()
@@ -100,15 +99,14 @@ class Labeller:
         self.cut()
         self.adapter.reset(seed)
 
-    @contextlib.contextmanager
-    def paused(self) -> Iterator[None]:
-        """Let steps pass through unlabelled, unmixed and unrecorded."""
+    def pause(self) -> None:
+        """Let steps pass through unlabelled, unmixed and unrecorded, until `resume`. Pauses may be nested."""
         self.cut()
-        before, self._paused = self._paused, True
-        try:
-            yield
-        finally:
-            self._paused = before
+        self._pauses += 1
+
+    def resume(self) -> None:
+        """Undo one `pause`."""
+        self._pauses -= 1
 
     def label(self, actions: np.ndarray, allowance: int | None = None) -> Step:
         """Label the observations that these packed actions were chosen from, and settle which actions are played.
@@ -120,7 +118,7 @@ class Labeller:
             raise gym.error.ResetNeeded("call reset() before step()")
         live, labels, answered = adapter.live, self._blank.copy(), adapter.nobody.copy()
         step = Step(adapter.obs, live, actions, labels, actions, live, answered, answered, adapter.nobody, self.round)
-        if self._paused:
+        if self._pauses:
             return step
         step.action_mask, step.expert_obs = adapter.mask, adapter.expert_obs
         self.round_is_empty = False
@@ -207,7 +205,7 @@ class Labeller:
         adapter = self.adapter
         try:
             result = advance(*actions)
-            if not self._paused:
+            if not self._pauses:
                 step.reward, step.terminated, step.truncated = adapter.reward, adapter.terminated, adapter.truncated
                 self.recorder.finish(step, adapter.next_obs)
         except BaseException:

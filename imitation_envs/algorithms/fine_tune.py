@@ -3,12 +3,10 @@
 import sys
 from typing import TYPE_CHECKING, TypedDict, Unpack
 
-from imitation_envs.adapters.layers import layers
-from imitation_envs.adapters.subenvs import in_each
+from imitation_envs.adapters.pausing import paused_labelling
 from imitation_envs.common.checks import check_count, check_share
 
 if TYPE_CHECKING:
-    from gymnasium import Env
     from stable_baselines3.common.base_class import BaseAlgorithm
     from stable_baselines3.common.type_aliases import MaybeCallback
     from stable_baselines3.common.vec_env import VecEnv
@@ -37,6 +35,7 @@ def fine_tune[Model: BaseAlgorithm](
 
     The clone first plays with a little noise, and the critic alone is fitted to what it earns. Then `model.learn` runs
     in small steps: PPO under a `target_kl`, and the others held near an actor that has played well.
+    A DAgger wrapper in the env labels and mixes nothing meanwhile.
 
     Args:
         model: PPO, A2C, SAC, TD3, DDPG or DQN, or sb3-contrib's MaskablePPO, TQC or QRDQN.
@@ -62,7 +61,8 @@ def fine_tune[Model: BaseAlgorithm](
 
     from imitation_envs.algorithms.fine_tuning.tuning import tune  # it imports torch
 
-    tune(model, total_timesteps, warm_up, noise, dict(options))
+    with paused_labelling(env):
+        tune(model, total_timesteps, warm_up, noise, dict(options))
     return model
 
 
@@ -73,13 +73,4 @@ def _env_of(model: BaseAlgorithm) -> VecEnv:
     env = model.get_env()
     if env is None:
         raise ValueError("the model has no env to play: call model.set_env(env) first")
-    if _mixes_in_expert(env) or any(in_each(env, _mixes_in_expert)):
-        raise ValueError(
-            "the model's env has a DAgger wrapper with beta above 0, so RL would take the expert's actions for its "
-            "own: call next_round(beta=0), or give the model a plain env"
-        )
     return env
-
-
-def _mixes_in_expert(env: Env | VecEnv) -> bool:
-    return any(vars(layer)["labeller"].beta for layer in layers(env) if "labeller" in vars(layer))

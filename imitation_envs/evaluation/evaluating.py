@@ -1,14 +1,14 @@
 """Measuring a policy or an expert by playing whole episodes."""
 
-import contextlib
 import zlib
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 
 from imitation_envs.adapters.base import EnvAdapter
 from imitation_envs.adapters.kinds import adapt_env
-from imitation_envs.adapters.layers import AnyEnv, layers
+from imitation_envs.adapters.layers import AnyEnv
+from imitation_envs.adapters.pausing import labellers_in, paused_labelling
 from imitation_envs.adapters.subenvs import in_each
 from imitation_envs.common.checks import check_count
 from imitation_envs.evaluation.episodes import end_game, play_episodes
@@ -46,21 +46,13 @@ def evaluate(
         seed: episode i is reset with `seed + i`, so the kind of env makes no difference.
         max_steps: where an episode is cut. By default the env's time limit, or 10,000 if it has none.
     """
-    with contextlib.ExitStack() as pauses:
-        adapter = adapt_env(env)
-        for labeller in _pause_labellers(env, pauses):
+    adapter = adapt_env(env)
+    with paused_labelling(env):
+        for labeller in labellers_in(env):
             is_its_expert = policy is labeller.expert or policy is labeller.expert_adapter.expert
             if is_its_expert and labeller.adapter.has_views:
                 return evaluate_on(policy, labeller.adapter, episodes, seed, max_steps, as_policy=False)
         return evaluate_on(policy, adapter, episodes, seed, max_steps)
-
-
-def _pause_labellers(env: AnyEnv, pauses: contextlib.ExitStack) -> list[Any]:
-    """Keep any DAgger wrapper among the env's layers from labelling and mixing, and give their labellers."""
-    labellers = [vars(layer)["labeller"] for layer in layers(env) if "labeller" in vars(layer)]
-    for labeller in labellers:
-        pauses.enter_context(labeller.paused())
-    return labellers
 
 
 def step_limit(adapter: EnvAdapter) -> int:
@@ -97,8 +89,7 @@ def evaluate_on(
     driver = ExpertDriver(adapt_expert(policy, adapter, as_policy=as_policy))
     played: list[PlayedEpisode] = []
     starts = 0
-    with adapter.frozen(), contextlib.ExitStack() as pauses:
-        _pause_labellers(adapter.env, pauses)
+    with adapter.frozen(), paused_labelling(adapter.env):
         for first in range(0, count, adapter.num_envs):
             has_lives = any([end_game(adapter.env), *in_each(adapter.env, end_game)])
             if count == available:

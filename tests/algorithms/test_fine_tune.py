@@ -16,7 +16,7 @@ from classic import EXPERTS
 from imitation_envs import evaluate
 from imitation_envs.algorithms import fine_tune
 from imitation_envs.learning.sb3.learner import SB3Learner
-from imitation_envs.wrappers import DAggerWrapper, VectorDAggerWrapper
+from imitation_envs.wrappers import DAggerWrapper, SB3DAggerWrapper, VectorDAggerWrapper
 
 pytestmark = pytest.mark.filterwarnings("ignore:no episode ended", "ignore:the expert does no better than chance")
 RANDOM = {"CartPole-v1": 22, "Pendulum-v1": -1200}
@@ -176,6 +176,24 @@ def test_what_the_user_set_or_froze_is_kept():
     assert model.target_kl == 0 and np.array_equal(model.policy.parameters_to_vector(), before)
 
 
+@pytest.mark.parametrize("wrapper", [DAggerWrapper, SB3DAggerWrapper])
+def test_a_dagger_wrapper_round_the_models_env_neither_asks_nor_mixes(wrapper):
+    asked, weights = [], []
+
+    def expert(obs):
+        asked.append(obs)
+        return 0
+
+    for is_wrapped in (False, True):
+        env = gym.make("CartPole-v1") if wrapper is DAggerWrapper else make_vec_env("CartPole-v1", 2)
+        env = wrapper(env, expert, beta=0.5) if is_wrapped else env
+        model = fine_tune(build(PPO, env, n_steps=32, batch_size=32), 200)
+        weights.append(model.policy.parameters_to_vector())
+    assert np.array_equal(*weights) and not asked and len(env.dataset) == 0
+    env.learn(model, rounds=1, steps_per_round=20, eval_episodes=0)
+    assert len(asked) == len(env.dataset) == 20
+
+
 def test_bad_input_is_refused():
     model = PPO("MlpPolicy", "CartPole-v1")
     with pytest.raises(TypeError, match="SB3 model"):
@@ -187,8 +205,6 @@ def test_bad_input_is_refused():
     for settings in ({"total_timesteps": 0}, {"warm_up": 101}, {"noise": 0}, {"noise": 2}):
         with pytest.raises(ValueError, match=next(iter(settings))):
             fine_tune(model, **{"total_timesteps": 100} | settings)
-    with pytest.raises(ValueError, match="beta above 0"):
-        fine_tune(PPO("MlpPolicy", DAggerWrapper(gym.make("CartPole-v1"), lambda obs: 0, beta=0.5)), 100)
     model.env = None
     with pytest.raises(ValueError, match="set_env"):
         fine_tune(model, 100)

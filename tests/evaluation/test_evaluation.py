@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 from stable_baselines3.common.atari_wrappers import ClipRewardEnv, EpisodicLifeEnv
 from stable_baselines3.common.monitor import Monitor
+from stable_baselines3.common.vec_env import DummyVecEnv
 
 from imitation_envs import evaluate
 from imitation_envs.wrappers import DAggerWrapper
@@ -88,3 +89,18 @@ def test_a_wrappers_own_expert_gets_its_own_view():
     assert evaluate(expert, env, episodes=2, seed=0).mean_return == 80
     assert evaluate(lambda obs: len(obs) - 2, env, episodes=2, seed=0).mean_return < 20
     assert len(env.dataset) == 0
+
+
+@pytest.mark.parametrize("vector", [gym.vector.SyncVectorEnv, gym.vector.AsyncVectorEnv, DummyVecEnv])
+def test_wrappers_inside_sub_envs_neither_label_nor_mix(vector):
+    def make():
+        return DAggerWrapper(gym.make("CartPole-v1"), lambda obs: int(obs[2] + obs[3] > 0), beta=1)
+
+    alone = evaluate(lambda obs: 0, gym.make("CartPole-v1"), episodes=4, seed=0)
+    env = vector([make] * 2)
+    assert evaluate(lambda obs: 0, env, episodes=4, seed=0).returns.tolist() == alone.returns.tolist()
+    assert [len(dataset) for dataset in env.get_attr("dataset")] == [0, 0]
+    env.reset()
+    env.step(np.zeros(2, int))
+    assert [len(dataset) for dataset in env.get_attr("dataset")] == [1, 1]
+    env.close()

@@ -1,0 +1,37 @@
+"""Playing through DAgger wrappers as if they were not there, wherever they sit in an env."""
+
+import contextlib
+from collections.abc import Iterator
+from typing import Any
+
+from imitation_envs.adapters.layers import AnyEnv, layers
+from imitation_envs.adapters.subenvs import in_each
+
+
+def labellers_in(env: AnyEnv) -> list[Any]:
+    """The labeller of each DAgger wrapper among the env's own layers."""
+    return [vars(layer)["labeller"] for layer in layers(env) if "labeller" in vars(layer)]
+
+
+@contextlib.contextmanager
+def paused_labelling(env: AnyEnv) -> Iterator[None]:
+    """Let steps pass unlabelled, unmixed and unrecorded meanwhile, in sub-envs too."""
+    with contextlib.ExitStack() as undo:
+        _pause(env)
+        undo.callback(_resume, env)
+        if any(in_each(env, _pause)):
+            undo.callback(in_each, env, _resume)
+        yield
+
+
+def _pause(env: AnyEnv) -> bool:
+    """Returns whether there was anything to pause."""
+    labellers = labellers_in(env)
+    for labeller in labellers:
+        labeller.pause()
+    return bool(labellers)
+
+
+def _resume(env: AnyEnv) -> None:
+    for labeller in labellers_in(env):
+        labeller.resume()
