@@ -8,10 +8,12 @@ import numpy as np
 
 from imitation_envs.adapters.base import EnvAdapter
 from imitation_envs.adapters.layers import layers
+from imitation_envs.adapters.views import names_of
 from imitation_envs.common.checks import check_share
 from imitation_envs.data.dataset import Dataset
 from imitation_envs.data.recorder import Recorder
 from imitation_envs.data.step import Step
+from imitation_envs.data.viewing import in_views
 from imitation_envs.experts.adapters.kinds import adapt_expert, oracle_of
 from imitation_envs.experts.base import AnyExpert
 from imitation_envs.learning.policy import State
@@ -61,10 +63,11 @@ class Labeller:
         adapter.freeze_normalizers()
 
     def record_into(self, dataset: Dataset) -> None:
-        """Store the steps that follow in this dataset."""
+        """Store the steps that follow in this dataset, or in a copy of it if it was stored through other views."""
+        dataset = in_views(dataset, self.adapter)
         dataset.adopt_spaces(self.adapter)
         if self.adapter.has_views:
-            dataset.keep_expert_view(self.adapter.expert_space)
+            dataset.keep_expert_view(self.adapter.expert_space, names_of(self.adapter.views))
         self.dataset = dataset
         self.recorder = Recorder(dataset, self.adapter.num_envs)
 

@@ -4,7 +4,7 @@ import copy
 import functools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from gymnasium import spaces
@@ -30,6 +30,31 @@ class batched:
 
     def __call__(self, observations: Any) -> Any:
         return self.function(observations)
+
+
+WHOLE = "the whole observation"
+
+
+class ViewNames(NamedTuple):
+    """What each side sees, in words that a dataset keeps."""
+
+    learner: str
+    expert: str
+
+
+def names_of(views: tuple[ViewArgument, ViewArgument]) -> ViewNames:
+    """Words for the arguments `learner_obs` and `expert_obs`."""
+    return ViewNames(*map(_name_of, views))
+
+
+def _name_of(view: ViewArgument) -> str:
+    if view is None:
+        return WHOLE
+    if isinstance(view, batched):
+        return _name_of(view.function)
+    if callable(view):
+        return f"what {getattr(view, '__name__', type(view).__name__)} gives"
+    return repr(np.asarray(view).tolist())
 
 
 class View:

@@ -1,6 +1,5 @@
 """Making a dataset from others: in an env's spaces, joined, or of some episodes only."""
 
-import copy
 import warnings
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
@@ -48,14 +47,6 @@ def in_spaces[Made: Tables](source: Made, observation_space: Space, action_space
     return target
 
 
-def through_views[Made: Tables](source: Made, adapter: EnvAdapter) -> Made:
-    """Steps with the env's whole observations, as its learner and its expert see them."""
-    target = type(source)(adapter.observation_space, adapter.action_space)
-    target.keep_expert_view(adapter.expert_space)
-    copy_steps(source, target, viewer=copy.copy(adapter))
-    return target
-
-
 def copy_steps(
     source: Tables,
     target: Tables,
@@ -76,7 +67,7 @@ def copy_steps(
     first_row, first_env = target.steps.size, target.env_count
     target.env_count += source.env_count
     if source.expert_space is not None:
-        target.keep_expert_view(source.expert_space)
+        target.keep_expert_view(source.expert_space, source.views)
     clipping = Clipping(_WHO)
     for block in blocks_of(source, rows):
         columns = source.joined(block)

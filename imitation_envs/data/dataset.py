@@ -1,7 +1,6 @@
 """The aggregated data: every step that was played, and the labels on them."""
 
 import functools
-import warnings
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,7 +10,7 @@ import numpy as np
 from gymnasium import Space, spaces
 
 from imitation_envs.adapters.kinds import adapt_env
-from imitation_envs.data.copying import blank_like, concatenated, copy_steps, in_spaces, through_views
+from imitation_envs.data.copying import blank_like, concatenated, copy_steps, in_spaces
 from imitation_envs.data.files import load_dataset, save_dataset
 from imitation_envs.data.formats.choosing import Choices
 from imitation_envs.data.formats.detection import find_reader, load_with
@@ -20,7 +19,6 @@ from imitation_envs.data.parts import load_folder
 from imitation_envs.data.recordings import as_batches, observations_and_actions, space_of
 from imitation_envs.data.relabelling import relabelled
 from imitation_envs.data.tables import Tables
-from imitation_envs.spaces.compatibility import layout
 from imitation_envs.spaces.nested import join, split
 from imitation_envs.spaces.types import Batch
 from imitation_envs.storage.archive import FilePath
@@ -30,11 +28,6 @@ if TYPE_CHECKING:
 
     from imitation_envs.adapters.base import EnvAdapter
     from imitation_envs.adapters.layers import AnyEnv
-
-_VIEW_OR_WHOLE = (
-    "the learner's view has the shape of a whole observation, so the dataset's observations are taken to be that view "
-    "already. If they are whole ones, let learner_obs give another shape, or apply it to them yourself"
-)
 
 
 @dataclass
@@ -177,30 +170,8 @@ class Dataset(Tables):
         return relabelled(self, expert, functools.partial(StoredLabeller, expert, env=adapter))
 
     def adopt_spaces(self, env: EnvAdapter) -> None:
-        """Take on the env's spaces if ours were only guessed; otherwise insist that they match.
-
-        Whole observations are put through the env's views, if their shape or their space shows that they are whole.
-        """
-        adopted = None
-        if getattr(env, "has_views", False) and self.expert_space is None:
-            adopted = self._through_views(env)
-        if adopted is None:
-            adopted = in_spaces(self, env.observation_space, env.action_space)
-        self.__dict__ = adopted.__dict__
-
-    def _through_views(self, env: EnvAdapter) -> Self | None:
-        if env.views[0] is not None and layout(env.raw_space) == layout(env.observation_space):
-            if self.guessed or env.raw_space == env.observation_space:
-                if len(self):
-                    warnings.warn(_VIEW_OR_WHOLE, stacklevel=2)
-                return None
-            if self.observation_space != env.raw_space:
-                return None
-        try:
-            whole = in_spaces(self, env.raw_space, env.action_space)
-        except ValueError:
-            return None
-        return through_views(whole, env)
+        """Take on the env's spaces if ours were only guessed; otherwise insist that they match."""
+        self.__dict__ = in_spaces(self, env.observation_space, env.action_space).__dict__
 
     def __repr__(self) -> str:
         return f"<Dataset of {len(self)} labels on {self.steps.size} steps>"

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from imitation_envs.adapters.views import ViewNames
 from imitation_envs.data.migration import upgrade_description, upgrade_steps
 from imitation_envs.data.tables import NO_ENV, Tables
 from imitation_envs.storage.archive import FilePath, read_archive, reading, section, write_archive
@@ -41,7 +42,7 @@ def describe(dataset: Tables) -> dict[str, Any]:
     """All but the tables, as JSON."""
     expert_space = None if dataset.expert_space is None else space_to_json(dataset.expert_space)
     rest = {"expert_space": expert_space, "guessed_spaces": dataset.guessed, "env_count": int(dataset.env_count)}
-    return spaces_to_json(dataset) | rest
+    return spaces_to_json(dataset) | rest | {"views": dataset.views}
 
 
 def blank[Loaded: Tables](content: dict[str, Any], kind: type[Loaded]) -> Loaded:
@@ -52,7 +53,8 @@ def blank[Loaded: Tables](content: dict[str, Any], kind: type[Loaded]) -> Loaded
     dataset.guessed = bool(content["guessed_spaces"])
     dataset.env_count = int(content["env_count"])
     if content["expert_space"] is not None:
-        dataset.keep_expert_view(space_from_json(content["expert_space"]))
+        views = ViewNames(*map(str, content["views"])) if content.get("views") else None
+        dataset.keep_expert_view(space_from_json(content["expert_space"]), views)
     return dataset
 
 

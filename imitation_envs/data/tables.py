@@ -8,6 +8,7 @@ import numpy as np
 from gymnasium import Space
 from numpy.typing import ArrayLike
 
+from imitation_envs.adapters.views import ViewNames
 from imitation_envs.data.columns import ObservationColumns
 from imitation_envs.spaces.actions import Actions
 from imitation_envs.spaces.compatibility import layout
@@ -53,6 +54,7 @@ class Tables:
         self.actions = Actions(action_space)
         self.codec = ObservationColumns(observation_space)
         self.expert_codec: ObservationColumns | None = None  # where the expert sees something else
+        self.views: ViewNames | None = None  # that the steps were stored through, if there were any
         self.clipped = 0  # recorded labels that lay beyond the bounds of the action space
         self.env_count = 0  # the next unused `env_index`
         self.recorders: list[OpenEpisodes] = []
@@ -90,10 +92,13 @@ class Tables:
         """The space of the expert's view, if that is stored beside the learner's."""
         return self.expert_codec.space if self.expert_codec else None
 
-    def keep_expert_view(self, space: Space) -> None:
+    def keep_expert_view(self, space: Space, views: ViewNames | None) -> None:
         """Make room in `steps` for the expert's view. `has_expert_view` marks the rows that come with one."""
         if self.expert_space is not None and layout(self.expert_space) != layout(space):
             raise ValueError(f"the dataset's expert saw observations in {self.expert_space}, but this one sees {space}")
+        if self.views and views and self.views != views:
+            raise ValueError(f"steps that were stored through other views cannot be joined: {self.views}, and {views}")
+        self.views = self.views or views
         self.expert_codec = self.expert_codec or ObservationColumns(space, "expert_observation", default=0)
         self.steps.layouts |= {**self.expert_codec.layouts, "has_expert_view": Layout((), bool, default=False)}
 
@@ -165,7 +170,7 @@ class Tables:
         self.env_count = max(self.env_count, stored.env_count)
         self.expert_codec, self._sorted_labels = stored.expert_codec, 0
         if own_view is not None:
-            self.keep_expert_view(own_view)
+            self.keep_expert_view(own_view, self.views)
 
     def label_order(self) -> slice | np.ndarray:
         """The rows of `labels` in the order of their steps, so that nothing depends on when a label arrived."""

@@ -1,0 +1,69 @@
+"""A dataset that was stored through some views, given to a wrapper with others."""
+
+import itertools
+
+import gymnasium as gym
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+
+from imitation_envs import Dataset
+from imitation_envs.wrappers import DAggerWrapper
+
+VIEWS = [None, [0, 1], [2, 3], [3, 2, 1, 0], lambda obs: obs[:2] * 2, lambda obs: obs[2:] * 2]
+
+
+def wrapped(learner_obs=None, expert_obs=None, dataset=None):
+    views = {"learner_obs": learner_obs, "expert_obs": expert_obs}
+    return DAggerWrapper(gym.make("CartPole-v1"), lambda obs: 1, dataset=dataset, **views)
+
+
+def played(*views):
+    env = wrapped(*views)
+    for seed in range(2):
+        env.reset(seed=seed)
+        for _ in range(5):
+            env.step(0)
+    return env.dataset
+
+
+@pytest.mark.parametrize("stored", [(view, None) for view in VIEWS[1:]] + [(None, view) for view in VIEWS[1:]])
+def test_whole_observations_on_either_side_give_any_other_views(stored, tmp_path):
+    played(*stored).save(tmp_path / "labels")
+    given = Dataset.load(tmp_path / "labels")
+    for wanted in itertools.product(VIEWS, VIEWS[::2]):
+        converted, truth = wrapped(*wanted, dataset=given).dataset, played(*wanted)
+        assert (converted is given) == (wanted == stored)
+        assert_array_equal(converted.observations, truth.observations)
+        assert_array_equal(converted.expert_observations, truth.expert_observations)
+        assert [len(episode) for episode in converted.episodes] == [5, 5]
+    assert_array_equal(given.observations, played(*stored).observations)
+
+
+def test_with_no_whole_observations_the_learners_view_must_stay():
+    given = played([0, 1], [2, 3])
+    with pytest.raises(ValueError, match=r"saw \[0, 1\], but this one sees \[2, 3\]"):
+        wrapped([2, 3], [2, 3], given)
+    converted = wrapped([0, 1], [1, 2], given).dataset
+    assert_array_equal(converted.observations, given.observations)
+    with pytest.raises(ValueError, match="without the expert's view"):
+        converted.relabel(lambda obs: 0)
+    with pytest.raises(ValueError, match="other views cannot be joined"):
+        given + played([2, 3], [2, 3])
+
+
+def test_a_view_that_adds_noise_keeps_what_it_stored():
+    rng = np.random.default_rng(0)
+
+    def noisy(obs):
+        return obs + rng.normal(size=4)
+
+    given = played(noisy)
+    assert wrapped(noisy, dataset=given).dataset is given
+
+
+def test_a_view_that_looks_at_the_env_is_not_applied_to_stored_steps():
+    env = gym.make("CartPole-v1")
+    env.reset(seed=0)
+    with pytest.raises(ValueError, match="looks at the env itself"):
+        DAggerWrapper(env, dataset=played(), learner_obs=lambda obs: env.unwrapped.state[:2])
