@@ -1,19 +1,20 @@
 """Asking an expert about stored observations, with no env."""
 
+from collections.abc import Iterator
 from typing import cast
 
 import numpy as np
 from gymnasium import Space
 
 from imitation_envs.adapters.base import EnvAdapter
+from imitation_envs.data.relabelling import Answers
 from imitation_envs.experts.adapters.kinds import adapt_expert, unwrap
 from imitation_envs.experts.base import AnyExpert, Expert, Oracle, privileged
 from imitation_envs.spaces.actions import Actions
 from imitation_envs.spaces.nested import Batcher, count, take
 from imitation_envs.spaces.types import Batch, Flags
 
-type Labels = tuple[np.ndarray, np.ndarray | None, np.ndarray | None]
-"""Packed actions, their weights or None, and their probabilities (NaN in rows that have none) or None."""
+_BLOCK = 1024  # rows that the expert is asked about at a time
 
 
 class _StoredRows:
@@ -60,8 +61,10 @@ class StoredLabeller:
         self._expert = adapt_expert(expert, cast(EnvAdapter, self._rows))
         self.remembers = self._expert.remembers
 
-    def label(self, observations: Batch, masks: Flags | None = None, steps: np.ndarray | None = None) -> Labels:
-        """The expert's answer for each row.
+    def label(
+        self, observations: Batch, masks: Flags | None = None, steps: np.ndarray | None = None
+    ) -> Iterator[Answers]:
+        """The expert's answers, for some rows at a time. Those that came before an error are given first.
 
         Args:
             observations: a batch of the expert's view.
@@ -69,22 +72,27 @@ class StoredLabeller:
             steps: each row's step in its episode. An expert that `remembers` needs them, with every episode's
                 rows in order and none left out. It goes on from the block before.
         """
-        actions = self._rows.actions
         size = count(self._rows.expert_space, observations)
         if steps is None and self.remembers:
             raise TypeError("this expert has a memory, so it can label only whole episodes, step by step")
         steps = np.zeros(size, int) if steps is None else np.asarray(steps)
-        labels, weights = actions.blank(size), np.ones(size, np.float32)
-        probabilities = None
-        block = 1 if self.remembers else max(size, 1)
+        block = 1 if self.remembers else _BLOCK
         for first in range(0, size, block):
-            rows = slice(first, first + block)
+            rows = np.arange(first, min(first + block, size))
             self._rows.load(take(observations, rows), None if masks is None else masks[rows], steps[rows])
-            self._expert.label(np.ones(block, bool), labels[rows], np.zeros(block, bool))
-            if self._expert.weights is not None:
-                weights[rows] = self._expert.weights
-            if self._expert.probabilities is not None:
-                if probabilities is None:
-                    probabilities = np.full((size, actions.score_width), np.nan, np.float32)
-                probabilities[rows] = self._expert.probabilities
-        return labels, weights if (weights != 1).any() else None, probabilities
+            labels, answered = self._rows.actions.blank(len(rows)), np.zeros(len(rows), bool)
+            try:
+                self._expert.label(np.ones(len(rows), bool), labels, answered)
+            except BaseException:
+                yield self._answers(rows, labels, answered)
+                raise
+            yield self._answers(rows, labels, answered)
+
+    def _answers(self, rows: np.ndarray, labels: np.ndarray, answered: Flags) -> Answers:
+        weights, probabilities = self._expert.weights, self._expert.probabilities
+        return Answers(
+            rows[answered],
+            labels[answered],
+            None if weights is None else weights[answered],
+            None if probabilities is None else probabilities[answered],
+        )

@@ -12,10 +12,15 @@ from imitation_envs.cli import folders, options, user_code
 from imitation_envs.cli.actors import ORACLE, ActorChoice
 from imitation_envs.cli.environments import EnvChoice
 from imitation_envs.cli.learners import LearnerChoice
+from imitation_envs.cli.normalizers import (
+    give_statistics,
+    read_statistics,
+)
 from imitation_envs.cli.output import reporting, tell
 from imitation_envs.cli.recipe import ALGORITHMS
 from imitation_envs.cli.values import one_of
 from imitation_envs.cli.views import Views
+from imitation_envs.comparison.compare import copy_of
 from imitation_envs.learning.kinds import LearnerLike
 from imitation_envs.wrappers import DAggerWrapper, VectorDAggerWrapper
 
@@ -56,7 +61,7 @@ def compare(
     names = list(dict.fromkeys(one_of("--algorithms", name.strip(), ALGORITHMS) for name in typed))
     teacher = ActorChoice(expert or ORACLE, skill, vec_normalize, trust, distil, concurrency, retries)
     student = LearnerChoice.parse(learner, history)
-    views = Views(learner_obs, expert_obs)
+    views = Views(learner_obs, expert_obs).for_expert(expert, trust)
     sizes: dict[str, Any] = {"max_labels": max_labels, "rounds": rounds, "steps_per_round": steps_per_round}
     sizes["episodes"] = episodes
     with reporting(as_json) as result:
@@ -92,9 +97,11 @@ def _wrapped_env(
 ) -> DAggerWrapper | VectorDAggerWrapper:
     """A worker loads the expert itself, so that it need not be one that can be pickled."""
     env = choice.make(num_envs)
+    give_statistics(env, read_statistics([expert.source]))
     return views.wrap(env, expert.load(env))
 
 
 def _new_learner(choice: EnvChoice, learner: LearnerChoice, views: Views, wrapped: gym.Wrapper) -> LearnerLike:
     """Each run seeds its learner again."""
-    return learner.build(choice, views, wrapped.env, seed=0)
+    built = learner.build(choice, views, wrapped.env, seed=0)
+    return copy_of(built, wrapped) if learner.is_ready_made else built

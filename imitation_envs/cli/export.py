@@ -8,6 +8,9 @@ from typer import Argument, Option
 from imitation_envs.cli import options, sb3_files
 from imitation_envs.cli.actors import ActorChoice
 from imitation_envs.cli.folders import remembered
+from imitation_envs.cli.normalizers import (
+    statistics_file,
+)
 from imitation_envs.cli.output import reporting, table_of
 from imitation_envs.common.lazy import require
 from imitation_envs.learning.policy import Policy
@@ -49,6 +52,8 @@ def export(
         result.lines = [f"Wrote {out}"]
         if view := remembered(source, "--learner-obs"):
             result.lines.append(f"It takes what the learner saw: --learner-obs {view}")
+        if file := statistics_file(source):
+            result.lines.append(f"It takes what the env's NormalizeObservation gives, whose statistics are in {file}")
 
 
 def _port(port: onnx.ValueInfoProto) -> dict[str, object]:

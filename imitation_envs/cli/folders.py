@@ -20,6 +20,7 @@ from imitation_envs.training.checkpoint.identity import DifferentRun
 RUNS = Path("runs")
 CHECKPOINT = "checkpoint"
 POLICY = "policy.zip"
+SB3_MODEL = "sb3-model.zip"
 NORMALIZER = "normalizer.npz"
 FINE_TUNED = "fine-tuned-"  # and the steps
 RELABELLED = "relabelled.zip"
@@ -61,8 +62,8 @@ def read_record(folder: Path) -> dict[str, Any]:
 
 
 def run_folder_of(source: Path) -> Path | None:
-    """The run that a path names, as its folder, its policy file or its fine-tuned policy; None for any other path."""
-    folder = source.parent if source.name == POLICY else source
+    """The run that a path names, as its folder or as a policy or labels in it; None for any other path."""
+    folder = source.parent if source.name in (POLICY, SB3_MODEL, CHECKPOINT, RELABELLED) else source
     if folder.name.startswith(FINE_TUNED) and not (folder / _RECORD).is_file():
         folder = folder.parent
     return folder if os.path.isfile(folder / _RECORD) else None

@@ -12,6 +12,9 @@ from imitation_envs.cli.actors import ActorChoice
 from imitation_envs.cli.environments import EnvChoice
 from imitation_envs.cli.folders import RunFolder, Settings
 from imitation_envs.cli.learners import DEFAULT, LearnerChoice
+from imitation_envs.cli.normalizers import (
+    Statistics,
+)
 from imitation_envs.cli.recipe import Recipe
 from imitation_envs.cli.views import Views
 
@@ -29,6 +32,7 @@ class Job:
     recipe: Recipe
     recordings: str | None  # what `demonstrations.describe` says of them
     relabel: bool
+    statistics: Statistics  # of the runs that the expert or the recordings come from
 
     @property
     def words(self) -> list[str]:

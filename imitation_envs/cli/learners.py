@@ -75,6 +75,13 @@ class LearnerChoice:
         """The name, less any module."""
         return self.name.rpartition(":")[2]
 
+    @property
+    def is_ready_made(self) -> bool:
+        """Whether it names an object of the user's, and not a class or a function that makes one."""
+        return user_code.is_named(self.name) and not isinstance(
+            user_code.find(self.name), type | FunctionType | functools.partial
+        )
+
     def described(self) -> dict[str, Any]:
         """What a run's folder records of it."""
         return {"--learner": self.name} | ({"--history": self.history} if self.history else {})
@@ -97,7 +104,7 @@ class LearnerChoice:
     def _users_own(self, choice: EnvChoice, views: Views, env: gym.Env, seed: int) -> LearnerLike:
         """What a `module:name` is, or what it makes if it is a class or a function."""
         found: Any = user_code.find(self.name)
-        if not isinstance(found, type | FunctionType | functools.partial):
+        if self.is_ready_made:
             return found
         arguments = [self._own_env(choice, views, env)] if _needs_an_argument(found) else []
         if "torch" in sys.modules:  # a module draws its first weights from torch's own generator

@@ -14,6 +14,11 @@ from imitation_envs.cli.environments import EnvChoice
 from imitation_envs.cli.evaluate import add_policy
 from imitation_envs.cli.folders import POLICY, RunFolder, Settings, as_settings, default_path
 from imitation_envs.cli.learners import LearnerChoice
+from imitation_envs.cli.normalizers import (
+    give_statistics,
+    read_statistics,
+    save_statistics,
+)
 from imitation_envs.cli.output import reporting
 from imitation_envs.cli.values import settings_of
 from imitation_envs.cli.views import Views
@@ -71,6 +76,7 @@ def play(
         choice = EnvChoice.parse(env_id, settings)
         shown = stack.enter_context(choice.make_visible())
         stack.callback(window.close)
+        give_statistics(shown, read_statistics(demonstrations or ()))
         dataset = recordings.load_all(demonstrations, read, views.adapt(shown))
         model = student.build(choice, views, shown, seed) if student else _Recording()
         described = choice.described() | views.described() | (student.described() if student else {"--learner": None})
@@ -103,6 +109,8 @@ def play(
                 if not stage.has_begun:
                     raise
             window.close()
+            if len(env.dataset):
+                save_statistics(shown, folder.path)
             policy = trainer.fit() if student else None
             if policy:
                 policy.save(folder.path / POLICY)

@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, cast
 
 import gymnasium as gym
-import numpy as np
 from typer import Option
 
 from imitation_envs.adapters.base import EnvAdapter
@@ -19,9 +18,14 @@ from imitation_envs.cli import options, released, sb3_files
 from imitation_envs.cli.actors import ORACLE, ActorChoice, has_oracle
 from imitation_envs.cli.environments import EnvChoice
 from imitation_envs.cli.evaluate import add_policy
-from imitation_envs.cli.folders import FINE_TUNED, NORMALIZER, POLICY, RELABELLED, RunFolder
+from imitation_envs.cli.folders import FINE_TUNED, POLICY, SB3_MODEL, RunFolder
 from imitation_envs.cli.job import Job, places_for
 from imitation_envs.cli.learners import LearnerChoice
+from imitation_envs.cli.normalizers import (
+    give_statistics,
+    read_statistics,
+    save_statistics,
+)
 from imitation_envs.cli.output import Result, reporting, table_of, tell
 from imitation_envs.cli.recipe import (
     ALGORITHMS,
@@ -32,6 +36,7 @@ from imitation_envs.cli.recipe import (
     algorithm_named,
     parse_options,
 )
+from imitation_envs.cli.relabelling import relabelled
 from imitation_envs.cli.values import one_of
 from imitation_envs.cli.views import Views
 from imitation_envs.data.dataset import Dataset
@@ -45,7 +50,6 @@ if TYPE_CHECKING:
     from stable_baselines3.common.base_class import BaseAlgorithm
 
 
-_SB3_FILE = "sb3-model.zip"
 _COLUMNS = ("round", "beta", "labels", "steps", "queries", "mean_return", "expert_return", "loss", "held_out_loss")
 _MOST_COLUMNS = 9  # so that the table fits a terminal
 
@@ -108,7 +112,7 @@ def train(
     )
     student = LearnerChoice.parse(learner, history)
     teacher = ActorChoice(expert or ORACLE, skill, vec_normalize, trust, distil, concurrency, retries)
-    views = Views(learner_obs, expert_obs)
+    views = Views(learner_obs, expert_obs).for_expert(expert, trust)
     if rounds == 0 and (not demonstrations or algorithm in COMPOSITE):
         raise ValueError(f"--rounds 0 fits one model to --demonstrations: give those, and no {', '.join(COMPOSITE)}")
     if (read or relabel) and not demonstrations:
@@ -124,7 +128,8 @@ def train(
                 recipe = replace(recipe, rounds=0)
             else:
                 actor = teacher.load(plain)
-            asked = Job(choice, teacher, student, views, recipe, recordings.describe(dataset), relabel)
+            statistics = read_statistics([expert, *(demonstrations or ())])
+            asked = Job(choice, teacher, student, views, recipe, recordings.describe(dataset), relabel, statistics)
             for job, folder in places_for(asked, plain, out):
                 try:
                     _run(result, job, folder, plain, actor, dataset, test_episodes, fine_tune)
@@ -157,8 +162,9 @@ def _run(
     folder.refuse_another_run()  # before its files are read
     dataset = released.starting_labels(folder, dataset)
     if job.relabel and dataset is not None:
-        dataset = _relabelled(dataset, expert, plain, folder)
+        dataset = relabelled(dataset, expert, plain, job.views, folder)
     with _collecting_env(job, plain) as collecting:
+        give_statistics(collecting, job.statistics)
         env = job.views.wrap(collecting, expert, query=recipe.query_rule(), dataset=dataset)
         with folder.opened(env.dataset):
             folder.write(typed=job.views.described() | job.learner.described())
@@ -172,9 +178,7 @@ def _run(
             )
             folder.write(history=run.history)
             _save(folder.path, run.policy, sb3_model)
-            if statistics := adapt_env(collecting).normalizer_state():
-                with replacing(folder.path / NORMALIZER) as file:
-                    np.savez(file, allow_pickle=False, **statistics)
+            save_statistics(collecting, folder.path)
             if run.history:
                 run.plot(folder.path / "curves.png")
                 title = f"{recipe.algorithm} with {job.learner.name} on {job.env.name}"
@@ -185,7 +189,7 @@ def _run(
             add_policy(result, "The policy", run.policy, folder.path, *test)
             if fine_tune and sb3_model:
                 tuned = folder.path / f"{FINE_TUNED}{fine_tune}"
-                policy = _fine_tuned(sb3_model, fine_tune, job.views.adapt(plain), statistics)
+                policy = _fine_tuned(sb3_model, fine_tune, job.views.adapt(plain))
                 _save(tuned, policy, sb3_model)
                 result.data["clone"] = {name: result.data.get(name) for name in ("policy", "mean_return")}
                 add_policy(result, "After fine-tuning", policy, tuned, *test)
@@ -198,16 +202,6 @@ def _collecting_env(job: Job, plain: gym.Env) -> contextlib.AbstractContextManag
     if job.recipe.num_envs not in (1, adapt_env(plain).num_envs):
         raise ValueError(f"{job.env.name} plays a batch of a size of its own choosing: leave out --num-envs")
     return contextlib.nullcontext(plain)
-
-
-def _relabelled(dataset: Dataset, expert: AnyExpert, env: gym.Env, folder: RunFolder) -> Dataset:
-    """The new labels are kept in the folder, so that the same command does not ask for them again."""
-    file = folder.path / RELABELLED
-    if not file.exists():
-        relabelled = dataset.relabel(expert, env=env)
-        folder.write()
-        relabelled.save(file)
-    return Dataset.load(file)
 
 
 def _brief(history: list[dict[str, Any]]) -> list[dict[str, Any]]:
@@ -225,16 +219,14 @@ def _brief(history: list[dict[str, Any]]) -> list[dict[str, Any]]:
 def _save(folder: Path, policy: Policy, sb3_model: BaseAlgorithm | None) -> None:
     policy.save(folder / POLICY)
     if sb3_model is not None:
-        with replacing(folder / _SB3_FILE) as file:
+        with replacing(folder / SB3_MODEL) as file:
             sb3_model.save(cast(io.BufferedIOBase, file))
 
 
-def _fine_tuned(model: BaseAlgorithm, steps: int, seen: EnvAdapter, statistics: dict[str, np.ndarray]) -> Policy:
-    """Run the model's own RL under the normalisers' statistics that it was cloned with, and give its actor."""
+def _fine_tuned(model: BaseAlgorithm, steps: int, seen: EnvAdapter) -> Policy:
+    """Run the model's own RL, and give its actor as a policy."""
     from imitation_envs.algorithms import fine_tune
 
-    if statistics and model.env is not None:
-        adapt_env(model.env).load_normalizer_state(statistics)
     with progress_bar(None, steps, "Fine-tuning") as show:
 
         def report(*_: object) -> bool:

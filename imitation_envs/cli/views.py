@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import Any, cast
 
 import gymnasium as gym
-import numpy as np
 from gymnasium import spaces
 
 from imitation_envs.adapters.base import EnvAdapter
@@ -15,7 +14,8 @@ from imitation_envs.adapters.kinds import adapt_env
 from imitation_envs.adapters.layers import kind_of
 from imitation_envs.adapters.views import ViewArgument
 from imitation_envs.cli import user_code
-from imitation_envs.cli.folders import NORMALIZER, remembered, run_folder_of
+from imitation_envs.cli.folders import remembered
+from imitation_envs.cli.normalizers import give_statistics, read_statistics
 from imitation_envs.spaces.types import Action
 from imitation_envs.wrappers import DAggerWrapper, VectorDAggerWrapper
 
@@ -34,6 +34,12 @@ class Views:
         """The options that were given."""
         both = {"--learner-obs": self.learner, "--expert-obs": self.expert}
         return {option: text for option, text in both.items() if text is not None}
+
+    def for_expert(self, source: str | None, trust: bool) -> Views:
+        """An expert that is a run's policy sees what it saw in that run, unless it was given a view."""
+        if source is None or self.expert is not None:
+            return self
+        return replace(self, expert=_view_in_its_run(source, "--expert-obs", trust))
 
     def functions(self) -> list[str]:
         """The views that are a `module:function`."""
@@ -76,18 +82,19 @@ class _LearnersView(gym.Wrapper):
 
 def adapt_for_policy(env: gym.Env, policy: str, views: Views, trust: bool) -> EnvAdapter:
     """The env as a policy saw it in its run: through the same view, unless one is given, and normalised alike."""
-    folder = run_folder_of(Path(policy))
-    view = remembered(Path(policy), "--learner-obs")
-    if views.learner is None and view is not None:
-        if _is_function(view) and not trust:
-            mend = f"add --learner-obs {shlex.quote(view)}, or --trust"
-            raise ValueError(f"{policy} sees the env through a function, which is code to run: {mend}")
-        views = replace(views, learner=view)
-    adapter = views.adapt(env)
-    if folder and (folder / NORMALIZER).is_file():
-        with np.load(folder / NORMALIZER, allow_pickle=False) as statistics:
-            adapter.load_normalizer_state(dict(statistics))
-    return adapter
+    give_statistics(env, read_statistics([policy]))
+    if views.learner is None:
+        views = replace(views, learner=_view_in_its_run(policy, "--learner-obs", trust))
+    return views.adapt(env)
+
+
+def _view_in_its_run(source: str, option: str, trust: bool) -> str | None:
+    """What a run's policy saw as the learner. `option` is how the user can name a view for it now."""
+    view = remembered(Path(source), "--learner-obs")
+    if view is not None and _is_function(view) and not trust:
+        mend = f"add {option} {shlex.quote(view)}, or --trust"
+        raise ValueError(f"{source} sees the env through a function, which is code to run: {mend}")
+    return view
 
 
 def _is_function(text: str) -> bool:

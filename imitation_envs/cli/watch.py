@@ -18,6 +18,10 @@ from imitation_envs.cli.actors import ORACLE, ActorChoice, has_oracle
 from imitation_envs.cli.demonstrations import load_dataset
 from imitation_envs.cli.environments import EnvChoice
 from imitation_envs.cli.filming import LINGER, Moment, Performance, frame_rate, recorded_episodes
+from imitation_envs.cli.normalizers import (
+    give_statistics,
+    read_statistics,
+)
 from imitation_envs.cli.output import add_scores, reporting, tell
 from imitation_envs.cli.tape import Tape
 from imitation_envs.cli.views import Views, adapt_for_policy
@@ -67,7 +71,8 @@ def watch(
         choice = EnvChoice.parse(env_id, settings)
         with contextlib.closing(choice.make_visible()) as env:
             player, adviser = _actors(env, policy, expert, skill, vec_normalize, trust)
-            adapter = adapt_for_policy(env, policy, Views(learner_obs, expert_obs), trust)
+            give_statistics(env, read_statistics([policy, expert]))
+            adapter = adapt_for_policy(env, policy, Views(learner_obs, expert_obs).for_expert(expert, trust), trust)
             performance = Performance(adapter, player, adviser, seed)
             seen = screen.show(performance, adapter.actions, fps or frame_rate(env), episodes or 1)
         result.data = {"env": choice.id, "policy": policy, "file": out}

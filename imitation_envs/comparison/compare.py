@@ -109,7 +109,7 @@ def _env_maker(make_env: str | Callable[[], AnyEnv]) -> Callable[[], AnyEnv]:
 def _learner_maker(learner: Any) -> Callable[[AnyEnv], LearnerLike]:
     if inspect.isroutine(learner) or isinstance(learner, functools.partial):
         return functools.partial(_made_by, learner)
-    return functools.partial(_copy_of, learner)
+    return functools.partial(copy_of, learner)
 
 
 def _made_by(function: Callable[..., LearnerLike], env: AnyEnv) -> LearnerLike:
@@ -120,7 +120,8 @@ def _made_by(function: Callable[..., LearnerLike], env: AnyEnv) -> LearnerLike:
     return function()
 
 
-def _copy_of(learner: LearnerLike, env: object) -> LearnerLike:
+def copy_of(learner: LearnerLike, env: object) -> LearnerLike:
+    """A learner for one run on this env, which leaves the given one unchanged."""
     try:
         return pickle.loads(dumps(learner))
     except Exception as error:

@@ -1,7 +1,7 @@
 """A dataset's steps with a new expert's labels."""
 
-from collections.abc import Callable
-from typing import Protocol
+from collections.abc import Callable, Iterator
+from typing import NamedTuple, Protocol
 
 import numpy as np
 from gymnasium import Space, spaces
@@ -13,8 +13,19 @@ from imitation_envs.spaces.actions import Actions
 from imitation_envs.spaces.nested import join, leaves, split
 from imitation_envs.spaces.types import Batch
 
-type Answers = tuple[np.ndarray, np.ndarray | None, np.ndarray | None]
-"""Packed actions, and their weights and probabilities if there are any."""
+
+class Answers(NamedTuple):
+    """An expert's answers for some rows."""
+
+    rows: np.ndarray
+    actions: np.ndarray  # packed
+    weights: np.ndarray | None
+    probabilities: np.ndarray | None  # with NaN in rows that have none
+
+    def extras(self) -> dict[str, np.ndarray]:
+        """The optional columns, as `add_labels` takes them."""
+        columns = {"weight": self.weights, "probabilities": self.probabilities}
+        return {name: column for name, column in columns.items() if column is not None}
 
 
 class Labeller(Protocol):
@@ -22,8 +33,29 @@ class Labeller(Protocol):
 
     remembers: bool
 
-    def label(self, observations: Batch, masks: np.ndarray | None, steps: np.ndarray | None) -> Answers:
-        """Answer for each row. `steps` are the rows' places in their episodes."""
+    def label(self, observations: Batch, masks: np.ndarray | None, steps: np.ndarray | None) -> Iterator[Answers]:
+        """Answer for each row, some at a time. `steps` are the rows' places in their episodes."""
+
+
+def without_labels[Made: Tables](source: Made) -> Made:
+    """A copy of the steps alone."""
+    target = blank_like(source)
+    copy_steps(source, target, with_labels=False)
+    return target
+
+
+def ask_about_unlabelled(dataset: Tables, labeller: Labeller) -> Iterator[Answers]:
+    """The answers for each step that has no label, with their rows in `steps`."""
+    rows, steps = np.setdiff1d(np.arange(dataset.steps.size), dataset.labels["step"]), None
+    episodes = dataset.episode_steps() if labeller.remembers else []
+    if episodes and sum(map(len, episodes)) == len(rows):
+        rows = np.concatenate(episodes)
+        steps = np.concatenate([np.arange(len(episode)) for episode in episodes])
+    for block in blocks_of(dataset, np.arange(len(rows))):
+        asked = rows[block]
+        masks = dataset.steps.read("action_mask", asked) if "action_mask" in dataset.steps else None
+        for answers in labeller.label(dataset.expert_view(asked), masks, None if steps is None else steps[block]):
+            yield answers._replace(rows=asked[answers.rows])
 
 
 def relabelled[Made: Tables](source: Made, expert: object, adapt: Callable[[Space, Space], Labeller]) -> Made:
@@ -35,29 +67,18 @@ def relabelled[Made: Tables](source: Made, expert: object, adapt: Callable[[Spac
     action_space = source.action_space
     if source.guessed:
         observation_space, action_space = _with_categories(source), _with_fractions(action_space)
-    labeller = adapt(observation_space, action_space)
+    target = without_labels(source)
+    answers = list(ask_about_unlabelled(target, adapt(observation_space, action_space)))
 
-    rows, steps = np.arange(source.steps.size), None
-    episodes = source.episode_steps() if labeller.remembers else []
-    if episodes and sum(map(len, episodes)) == len(rows):
-        rows = np.concatenate(episodes)
-        steps = np.concatenate([np.arange(len(episode)) for episode in episodes])
-    answers = []
-    for block in blocks_of(source, np.arange(len(rows))):
-        masks = source.steps.read("action_mask", rows[block]) if "action_mask" in source.steps else None
-        block_steps = None if steps is None else steps[block]
-        answers.append((rows[block], *labeller.label(source.expert_view(rows[block]), masks, block_steps)))
-
-    target = blank_like(source)
+    actions = Actions(action_space)
     if source.guessed and answers:
-        labels = Actions(action_space).unpack(np.concatenate([labels for _, labels, _, _ in answers]))
+        labels = actions.unpack(np.concatenate([some.actions for some in answers]))
         target = type(source)(source.observation_space, _space_for(labels, source.action_space))
         target.guessed = True
-    copy_steps(source, target, with_labels=False)
-    for block, labels, weights, probabilities in answers:
-        extra = {"weight": weights, "probabilities": probabilities}
-        packed = target.actions.check_many(Actions(action_space).unpack(labels), len(block), "the expert answered")
-        target.add_labels(block, packed, **{name: column for name, column in extra.items() if column is not None})
+        copy_steps(source, target, with_labels=False)
+    for some in answers:
+        packed = target.actions.check_many(actions.unpack(some.actions), len(some.rows), "the expert answered")
+        target.add_labels(some.rows, packed, **some.extras())
     return target
 
 

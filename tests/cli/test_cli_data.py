@@ -1,5 +1,6 @@
 """Demonstrations from other tools, relabelling and slow experts, on the command line."""
 
+import importlib
 import sys
 from pathlib import Path
 
@@ -55,6 +56,32 @@ def test_old_logs_are_relabelled_once(run, logs):
     mine = sys.modules["mine"]
     assert run(command)["folder"] == result["folder"] and mine.calls == 12
     assert labels_of(result).expert_actions.tolist() == list(map(mine.balance, logs[:12]))
+
+
+def test_relabelling_keeps_the_answers_that_came_before_an_error(run, refusal, logs):
+    mine = importlib.import_module("mine")
+    mine.stop_at, mine.stop = 8, lambda: 1 / 0
+    command = f"train {CART} --demonstrations first.csv --relabel --rounds 0 --test-episodes 0 --out run"
+    assert "7 labels are saved in run" in refusal(command)
+    calls = mine.calls
+    labels = labels_of(run(command)).expert_actions
+    assert mine.calls - calls == 12 - 7 and labels.tolist() == list(map(mine.balance, logs[:12]))
+
+
+def test_labels_from_relabelling_do_not_outlive_the_experts_weights(run, refusal, logs):
+    Path("signed.py").write_text("signs = [1]\n\ndef act(obs):\n    return int(signs[0] * obs[2] > 0)\n")
+    command = "train CartPole-v1 --expert signed:act --demonstrations first.csv --relabel --rounds 0 --test-episodes 0"
+    first = run(command)
+    sys.modules["signed"].signs[0] = -1
+    assert "does not give the answers" in refusal(f"{command} --out {first['folder']}")
+    assert np.array_equal(labels_of(run(command)).expert_actions, 1 - labels_of(first).expert_actions)
+
+
+def test_a_runs_labels_serve_other_views(run):
+    first = run(f"train {CART} {SMALL} --learner-obs 0,1 --out first")
+    whole = labels_of(first).expert_observations
+    second = run(f"train {CART} --demonstrations first --rounds 0 --test-episodes 0 --learner-obs 2,3")
+    assert np.array_equal(labels_of(second).observations, whole[:, 2:])
 
 
 def test_whole_recorded_observations_serve_a_learner_that_sees_a_part(run, logs):

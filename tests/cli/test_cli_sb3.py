@@ -1,5 +1,6 @@
 """SB3 and sb3-contrib models on the command line."""
 
+import importlib
 import sys
 from pathlib import Path
 
@@ -42,6 +43,8 @@ def test_fine_tuning_sees_the_env_as_the_clone_did(run, view, entries):
     learner = f"--learner watched:ppo {view} --fine-tune 200"
     tuned = run(f"train watched:normalised --expert mine:balance {learner} {SMALL} --out run")
     assert run(f"evaluate watched:normalised --policy {tuned['policy']} --episodes 1")["returns"] == tuned["returns"]
+    command = "evaluate watched:normalised --policy run/fine-tuned-200/sb3-model.zip --trust --episodes 1"
+    assert run(command)["returns"] == tuned["returns"]
 
     (env,) = sys.modules["watched"].models[-1].get_env().envs
     seen, _ = env.reset(seed=0)
@@ -49,6 +52,15 @@ def test_fine_tuning_sees_the_env_as_the_clone_did(run, view, entries):
     with np.load("run/normalizer.npz") as statistics:
         normalised = (raw - statistics["0.mean"][0]) / np.sqrt(statistics["0.var"][0])
     assert seen == pytest.approx(normalised[entries], abs=1e-4)
+
+
+def test_compare_trains_copies_of_a_ready_made_model(run):
+    Path("ready.py").write_text('from stable_baselines3 import PPO\nmodel = PPO("MlpPolicy", "CartPole-v1")\n')
+    model = importlib.import_module("ready").model
+    before = model.policy.parameters_to_vector()
+    sizes = "--seeds 1 --max-labels 50 --episodes 1 --workers 1"
+    run(f"compare CartPole-v1 --expert mine:balance --learner ready:model --algorithms dagger {sizes}")
+    assert np.array_equal(model.policy.parameters_to_vector(), before)
 
 
 def test_an_sb3_expert_gets_the_input_that_it_was_trained_on(run, refusal):

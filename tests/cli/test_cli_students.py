@@ -26,8 +26,10 @@ def two_groups():
     space = gym.spaces.Dict({"policy": gym.spaces.Box(-9, 9, (2,)), "teacher": env.observation_space})
     return gym.wrappers.TransformObservation(env, lambda obs: {"policy": obs[2:], "teacher": obs}, space)
 
-def normalised():
-    return gym.wrappers.NormalizeObservation(gym.make("CartPole-v1"))
+def normalised(gravity=9.8):
+    env = gym.make("CartPole-v1")
+    env.unwrapped.gravity = gravity
+    return gym.wrappers.NormalizeObservation(env)
 
 def arm():
     env = gym.make("Pendulum-v1", max_episode_steps=20)
@@ -78,6 +80,24 @@ def test_a_policy_keeps_the_statistics_that_its_env_was_normalised_with(run):
     assert run("evaluate own:normalised --policy run --episodes 1")["returns"] == trained["returns"]
     with np.load("run/normalizer.npz") as statistics:
         assert len(statistics)
+
+
+def test_a_run_brings_its_view_and_its_statistics_as_an_expert_or_as_demonstrations(run, refusal):
+    def statistics(result):
+        with np.load(f"{result['folder']}/normalizer.npz") as arrays:
+            return arrays["0.var"].tolist()
+
+    train = f"train own:normalised --learner linear {SMALL}"
+    teacher = run(f"{train} --expert mine:balance --learner-obs 3,2,1,0 --out teacher")
+    student = run(f"{train} gravity=30 --expert teacher")
+    taught = labels_of(student)
+    wanted, _ = load_policy(teacher["policy"]).predict(taught.observations[:, ::-1])
+    assert np.array_equal(taught.expert_actions, wanted)
+    follower = run(f"{train} gravity=30 --expert mine:balance --demonstrations teacher")
+    stranger = run(f"{train} gravity=30 --expert mine:balance --out stranger")
+    assert statistics(teacher) == statistics(student) == statistics(follower) != statistics(stranger)
+    assert "different statistics" in refusal(f"{train} --expert teacher --demonstrations stranger")
+    assert "other NormalizeObservation" in refusal("evaluate CartPole-v1 --policy teacher")
 
 
 def test_nested_actions_are_learnt(run):

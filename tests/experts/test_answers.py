@@ -185,17 +185,18 @@ def test_a_policy_has_a_memory_for_each_sub_env_and_episode():
 
 def test_stored_observations_are_labelled_with_no_env():
     rows, both = np.float32([[0, 0], [1, 1], [2, 2]]), (Clock.observation_space, Clock.action_space)
-    labels, weights, probabilities = StoredLabeller(remote(lambda obs: full_answer(*obs)), *both).label(rows)
+    [(_, labels, weights, probabilities)] = StoredLabeller(remote(lambda obs: full_answer(*obs)), *both).label(rows)
     assert labels.tolist() == [1, 1, 0] and weights.tolist() == [1, 2, 3] and probabilities[2].tolist() == [0.25, 0.75]
-    assert StoredLabeller(batched(lambda batch: batch[:, 0] > 0), *both).label(rows)[1:] == (None, None)
+    assert next(StoredLabeller(batched(lambda batch: batch[:, 0] > 0), *both).label(rows)).extras() == {}
     with pytest.raises(ValueError, match="forbids"):
-        StoredLabeller(lambda obs: 0, *both).label(rows, masks=np.eye(2, dtype=bool)[[0, 0, 1]])
+        list(StoredLabeller(lambda obs: 0, *both).label(rows, masks=np.eye(2, dtype=bool)[[0, 0, 1]]))
     for expert in (privileged(lambda env: 0), Full(), Alternates(*both)):
         with pytest.raises(TypeError, match=r"needs the env itself|has a memory"):
-            StoredLabeller(expert, *both).label(rows)
+            list(StoredLabeller(expert, *both).label(rows))
 
 
 def test_an_expert_with_a_memory_labels_stored_episodes_across_blocks():
     both = Clock.observation_space, Clock.action_space
     labeller, rows = StoredLabeller(Alternates(*both), *both), np.zeros((3, 2), np.float32)
-    assert [labeller.label(rows, steps=steps)[0].tolist() for steps in ([0, 1, 2], [3, 0, 1])] == [[0, 1, 0], [1, 0, 1]]
+    labels = [[one.actions.item() for one in labeller.label(rows, steps=steps)] for steps in ([0, 1, 2], [3, 0, 1])]
+    assert labels == [[0, 1, 0], [1, 0, 1]]

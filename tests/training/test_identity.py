@@ -20,6 +20,7 @@ from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
+from imitation_envs import Dataset
 from imitation_envs.adapters.kinds import adapt_env
 from imitation_envs.experts import Expert, batched, make_expert, named, privileged
 from imitation_envs.experts.adapters.kinds import adapt_expert
@@ -38,6 +39,10 @@ def balance(obs):
     return int(obs[2] > 0)
 
 
+def replays(expert_adapter, observations, labels):
+    return replay_expert(expert_adapter, Dataset.from_arrays(observations, labels), np.arange(len(labels)))
+
+
 class Call:
     """What a call of `learn` gives to its checkpoint."""
 
@@ -51,7 +56,7 @@ class Call:
 
     def replay(self):
         self.replays += 1
-        return replay_expert(self.expert_adapter, ROWS, LABELS)
+        return replays(self.expert_adapter, ROWS, LABELS)
 
     def resumes(self, earlier):
         """Go on from an earlier call. Returns whether that needed a replay."""
@@ -240,7 +245,7 @@ def test_a_model_is_known_by_its_weights(mark):
 @pytest.mark.parametrize("table", [lambda action: np.full(16, action), lambda action: dict.fromkeys(range(99), action)])
 def test_a_table_is_known_by_its_entries(table):
     first, same, other = (Call(table(action), gym.make("FrozenLake-v1")) for action in (1, 1, 2))
-    other.replay = lambda: replay_expert(other.expert_adapter, np.arange(16), np.full(16, 1))
+    other.replay = lambda: replays(other.expert_adapter, np.arange(16), np.full(16, 1))
     assert not same.resumes(first) and "its expert is another" in refusal(first, other)
 
 

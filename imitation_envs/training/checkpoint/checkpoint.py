@@ -23,7 +23,6 @@ from imitation_envs.training.config import RunConfig
 from imitation_envs.wrappers.journal import Journal
 from imitation_envs.wrappers.labeller import Labeller
 
-_REPLAYED_LABELS = 512  # among which a changed expert is tried, at most
 _BLOCK = 1 << 24  # bytes that are compared at a time
 _SLOW_STEP = 1.5  # pauses that may pass within one step, before it is saved as it stands
 
@@ -194,12 +193,7 @@ class Checkpoint:
             if not self._trainer.labels_are_answers:
                 return None
             is_answer = stored.labels["queried"] & (stored.labels["step"] >= stored.steps.size - own_steps)
-            labels = np.flatnonzero(is_answer)
-            labels = labels[:: max(1, len(labels) // _REPLAYED_LABELS)]
-            rows = stored.labels.read("step", labels)
-            masks = stored.steps.read("action_mask", rows) if "action_mask" in stored.steps else None
-            answers = stored.labels.read("action", labels)
-            return identity.replay_expert(expert_adapter, stored.expert_view(rows), answers, masks)
+            return identity.replay_expert(expert_adapter, stored, np.flatnonzero(is_answer))
 
         run = part.content["run"]
         if part.content["version"] == 1:

@@ -10,6 +10,7 @@ from imitation_envs.training.checkpoint.identity.run import (
     check_same_run,
     fingerprint,
     identify_run,
+    innermost,
 )
 
 __all__ = [
@@ -21,5 +22,6 @@ __all__ = [
     "describe_env",
     "fingerprint",
     "identify_run",
+    "innermost",
     "replay_expert",
 ]
