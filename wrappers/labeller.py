@@ -103,8 +103,10 @@ class Labeller:
         self.adapter.reset(seed)
 
     def pause(self) -> None:
-        """Let steps pass through unlabelled, unmixed and unrecorded, until `resume`. Pauses may be nested."""
-        self.cut()
+        """Let steps pass through unlabelled, unmixed and unrecorded, until `resume`. Pauses may be nested.
+
+        Whoever steps the env meanwhile must cut the episodes that were being recorded.
+        """
         self._pauses += 1
 
     def resume(self) -> None:

@@ -66,6 +66,21 @@ def load(env: AnyEnv, state: dict[str, np.ndarray], num_envs: int) -> None:
     _load_all(env, for_each_env[0][used_in_sub_envs:])
 
 
+def share(source: AnyEnv, target: AnyEnv) -> None:
+    """Make a model's own env normalise as the env that it is trained on does."""
+    if state := save(source):
+        load(target, state, getattr(target, "num_envs", 1))
+    if _is_updating(target):
+        raise ValueError(
+            "the model's env has a NormalizeObservation that the DAgger wrapper's env lacks, so the model "
+            "would be fitted to other inputs than it gets there: put the DAgger wrapper round the normalised env"
+        )
+
+
+def _is_updating(env: AnyEnv) -> bool:
+    return any([*in_each(env, _is_updating), *(scaler.update_running_mean for scaler in observation_scalers(env))])
+
+
 def _all_statistics(env: AnyEnv) -> list[Statistics]:
     return [statistics_of(scaler) for scaler in observation_scalers(env)]
 

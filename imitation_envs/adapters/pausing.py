@@ -1,4 +1,4 @@
-"""Playing through DAgger wrappers as if they were not there, wherever they sit in an env."""
+"""The DAgger wrappers that sit anywhere in an env, and playing through them as if they were not there."""
 
 import contextlib
 from collections.abc import Iterator
@@ -11,6 +11,12 @@ from imitation_envs.adapters.subenvs import in_each
 def labellers_in(env: AnyEnv) -> list[Any]:
     """The labeller of each DAgger wrapper among the env's own layers."""
     return [vars(layer)["labeller"] for layer in layers(env) if "labeller" in vars(layer)]
+
+
+def shows_a_view(env: AnyEnv) -> bool:
+    """Whether a DAgger wrapper in the env or in its sub-envs has a `learner_obs`."""
+    own = [labeller.adapter.views[0] is not None for labeller in labellers_in(env)]
+    return any([*own, *in_each(env, shows_a_view)])
 
 
 @contextlib.contextmanager
@@ -28,6 +34,7 @@ def _pause(env: AnyEnv) -> bool:
     """Returns whether there was anything to pause."""
     labellers = labellers_in(env)
     for labeller in labellers:
+        labeller.cut()
         labeller.pause()
     return bool(labellers)
 

@@ -40,6 +40,7 @@ class Examples:
         self.action_space = dataset.action_space
         self.new = len(self) if new is None else new
         self.restart = restart
+        self._shows_masks = True
 
     def __len__(self) -> int:
         return self._labels.stop - self._labels.start if isinstance(self._labels, slice) else len(self._labels)
@@ -51,6 +52,12 @@ class Examples:
         positions = range(len(self))[index] if isinstance(index, slice) else index
         chosen.new = len(positions) - bisect.bisect_left(positions, len(self) - self.new)
         return chosen
+
+    def without_masks(self) -> Examples:
+        """The same examples, as if every action had been allowed."""
+        unmasked = copy.copy(self)
+        unmasked._shows_masks = False
+        return unmasked
 
     def _label_rows(self, index: Index) -> slice | np.ndarray:
         if not isinstance(self._labels, slice):
@@ -88,7 +95,8 @@ class Examples:
     def masks(self, index: Index = _ALL) -> np.ndarray | None:
         """Which actions were allowed; None if the env has no action mask."""
         steps = self._dataset.steps
-        return steps.read("action_mask", self._step_rows(index)) if "action_mask" in steps else None
+        has_masks = self._shows_masks and "action_mask" in steps
+        return steps.read("action_mask", self._step_rows(index)) if has_masks else None
 
     def probabilities(self, index: Index = _ALL) -> np.ndarray | None:
         """The expert's probabilities, and certainty where it gave only an action; None if it never gave any."""

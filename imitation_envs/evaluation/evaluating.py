@@ -1,5 +1,6 @@
 """Measuring a policy or an expert by playing whole episodes."""
 
+import inspect
 import zlib
 from typing import Literal
 
@@ -41,7 +42,8 @@ def evaluate(
     Args:
         policy: a policy, or any kind of expert.
         env: a single env, a vector env or an SB3 `VecEnv`. A DAgger wrapper labels and mixes nothing meanwhile. It
-            shows the learner's view, except to its own expert.
+            shows the learner's view. Under views, its own expert plays the env inside it instead; for wrappers in
+            sub-envs, evaluate the expert on one of those.
         episodes: how many to play. "all" plays each of an env's fixed set once, such as a split of words.
         seed: episode i is reset with `seed + i`, so the kind of env makes no difference.
         max_steps: where an episode is cut. By default the env's time limit, or 10,000 if it has none.
@@ -49,10 +51,14 @@ def evaluate(
     adapter = adapt_env(env)
     with paused_labelling(env):
         for labeller in labellers_in(env):
-            is_its_expert = policy is labeller.expert or policy is labeller.expert_adapter.expert
-            if is_its_expert and labeller.adapter.has_views:
+            if labeller.adapter.has_views and _is_among(policy, [labeller.expert, labeller.expert_adapter.expert]):
                 return evaluate_on(policy, labeller.adapter, episodes, seed, max_steps, as_policy=False)
         return evaluate_on(policy, adapter, episodes, seed, max_steps)
+
+
+def _is_among(policy: object, experts: list[object]) -> bool:
+    """Each mention of a method makes a new object, which only equals the others."""
+    return any(policy is expert or (inspect.ismethod(expert) and expert == policy) for expert in experts)
 
 
 def step_limit(adapter: EnvAdapter) -> int:

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 from gymnasium import Space, spaces
 
+from imitation_envs.adapters.layers import AnyEnv
 from imitation_envs.common.checks import check_count
 from imitation_envs.data.examples import Examples
 from imitation_envs.learning.kinds import LearnerLike, as_learner
@@ -38,6 +39,11 @@ class History(Learner):
     def __init__(self, learner: LearnerLike = None, steps: int = 4) -> None:
         self.learner = as_learner(learner)
         self.steps = _checked(steps)
+
+    @property
+    def own_env(self) -> AnyEnv | None:
+        """That of the learner inside."""
+        return self.learner.own_env
 
     def check(self, observation_space: Space, action_space: Space) -> None:
         """Raise if the learner cannot learn from the stacked observations."""
@@ -91,6 +97,10 @@ class StackedExamples(Examples):
     def subset(self, index: Index) -> StackedExamples:
         """The examples at these positions, which must rise."""
         return StackedExamples(self._plain.subset(index), self._stacker)
+
+    def without_masks(self) -> StackedExamples:
+        """The same examples, as if every action had been allowed."""
+        return StackedExamples(self._plain.without_masks(), self._stacker)
 
     def observations(self, index: Index = slice(None)) -> Batch:
         """The stacked observations of some labels."""

@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 
 from gymnasium import Space
 
+from imitation_envs.adapters.layers import AnyEnv
 from imitation_envs.data.examples import Examples
 from imitation_envs.learning.policy import Policy
 
@@ -18,6 +19,11 @@ class Learner(ABC):
     def accepts_nan(self) -> bool:
         """Whether it can fit observations with NaN in them. If not, they are left out, as infinite ones always are."""
         return False
+
+    @property
+    def own_env(self) -> AnyEnv | None:
+        """An env that its model plays by itself, if any. That is given the training env's normalising statistics."""
+        return None
 
     def check(self, observation_space: Space, action_space: Space) -> None:  # noqa: B027
         """Raise if these spaces cannot be learnt. It is called before any label is paid for."""

@@ -10,9 +10,12 @@ from typing import Any, Self
 
 import numpy as np
 
+from imitation_envs.adapters import normalizers
+from imitation_envs.adapters.pausing import paused_labelling
 from imitation_envs.common.checks import check_share
 from imitation_envs.data.examples import Examples
 from imitation_envs.data.usable import UsableLabels
+from imitation_envs.learning.composites import members_of
 from imitation_envs.learning.kinds import LearnerLike, as_learner
 from imitation_envs.learning.learner import Record
 from imitation_envs.learning.policy import Policy
@@ -82,6 +85,7 @@ class Trainer:
         with contextlib.ExitStack() as stack:
             stack.callback(self.labeller.next_round)
             stack.enter_context(self.adapter.frozen())
+            stack.enter_context(paused_labelling(self.adapter.env))  # any other DAgger wrapper inside ours
             self.collector = self._make_collector()
             stack.callback(self.collector.close)
             self._checkpoint = None
@@ -90,10 +94,12 @@ class Trainer:
 
                 self._checkpoint = Checkpoint(self, config.checkpoint)
                 stack.enter_context(self._checkpoint.opened())
+            if self.learner.own_env is not None:
+                normalizers.share(self.adapter.env, self.learner.own_env)
             self._show = stack.enter_context(progress_bar(config.progress, self.sizes.rounds))
             self.learner.begin(self.progress.seed(Purpose.BEGIN, 0))
             if self.policy:
-                self.learner.adopt(self.policy)
+                self._adopt(self.policy)
             self._open = stack.pop_all()
         return self
 
@@ -178,7 +184,7 @@ class Trainer:
     def result(self) -> Run:
         """The finished run. A model that is trained in place is given the weights of its policy."""
         run = self._run()
-        self.learner.adopt(run.policy)
+        self._adopt(run.policy)
         self.learner.finish(self._labels(slice(None)))
         return run
 
@@ -230,6 +236,10 @@ class Trainer:
             raise TypeError(f"{type(self.learner).__name__}.fit must return a Policy, not {policy!r}")
         self.record["loss"] = mean_loss(policy, examples, self.dataset)
         return policy
+
+    def _adopt(self, policy: Policy) -> None:
+        """No one model can hold a mixture or a per-step policy, so it gets the last member."""
+        self.learner.adopt((members_of(policy) or [policy])[-1])
 
     def _restart(self) -> None:
         # Labels at hand may have come from this very seed, and its episodes would only be labelled again.
@@ -296,11 +306,18 @@ class Trainer:
         self._show(self.progress.number, words if math.isnan(latest) else f"{words}, return {latest:.4g}")
 
     def _goes_on(self) -> bool:
+        """Call the callback. What it plays on the wrapper is not labelled, as that would be outside the budget."""
         if not (self.config.callback and self.policy):
             return True
         obs = self.adapter.obs
-        answer = self.config.callback(self._run())
-        if self.adapter.obs is not obs:  # the callback has played on the env
+        self.labeller.pause()
+        try:
+            answer = self.config.callback(self._run())
+        finally:
+            self.labeller.resume()
+            if has_played := self.adapter.obs is not obs:
+                self.labeller.recorder.cut()
+        if has_played:
             self.progress.needs_reset = True
             self.save()
         return answer is not False and answer is not np.False_
@@ -334,8 +351,7 @@ class Trainer:
             self.validation.waiting.append((policy, record))
             validate(self.validation, self.collector, self.progress)
         self.learner.log(record)
-        if self.config.callback:
-            self.config.callback(self._run())
+        self._goes_on()
 
     def _run(self) -> Run:
         if self.policy is None:

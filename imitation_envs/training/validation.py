@@ -9,6 +9,7 @@ import numpy as np
 from imitation_envs.adapters.base import EnvAdapter
 from imitation_envs.adapters.kinds import adapt_env
 from imitation_envs.adapters.layers import AnyEnv, kind_of, layers
+from imitation_envs.adapters.pausing import shows_a_view
 from imitation_envs.evaluation import Evaluation, count_episodes, evaluate_on
 from imitation_envs.learning.learner import Record
 from imitation_envs.learning.policy import Policy
@@ -115,7 +116,7 @@ def _adapt_like(training: EnvAdapter, env: AnyEnv) -> EnvAdapter:
     if "labeller" in vars(env):
         env = layers(env)[1]
     adapter = adapt_env(env)
-    if layout(adapter.raw_space) == layout(training.raw_space):
+    if layout(adapter.raw_space) == layout(training.raw_space) and not shows_a_view(env):
         adapter.copy_views(training)
     check_spaces("eval_env", adapter, training)
     return adapter

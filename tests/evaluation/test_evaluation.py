@@ -104,3 +104,14 @@ def test_wrappers_inside_sub_envs_neither_label_nor_mix(vector):
     env.step(np.zeros(2, int))
     assert [len(dataset) for dataset in env.get_attr("dataset")] == [1, 1]
     env.close()
+
+
+def test_a_method_is_known_as_the_wrappers_own_expert():
+    class Planner:
+        def act(self, obs):
+            return int(obs[2] + obs[3] > 0)
+
+    planner = Planner()
+    env = DAggerWrapper(gym.make("CartPole-v1"), planner.act, learner_obs=[3, 0, 0, 1])
+    alone = evaluate(planner.act, gym.make("CartPole-v1"), episodes=2, seed=0)
+    assert evaluate(planner.act, env, episodes=2, seed=0).returns.tolist() == alone.returns.tolist()

@@ -1,7 +1,9 @@
 """Supervised training of an SB3 or sb3-contrib model, in place."""
 
+import inspect
 import re
 
+from imitation_envs.adapters.layers import AnyEnv, find_attribute
 from imitation_envs.common.lazy import require
 
 require("stable_baselines3", "sb3")
@@ -69,6 +71,12 @@ class SB3Learner(GradientLearner):
         self._scorer: Scorer | None = None
         self._logger: Logger | None = None
 
+    @property
+    def own_env(self) -> AnyEnv | None:
+        """The model's env, unless that has been closed."""
+        env = self.model.get_env()
+        return None if env is None or find_attribute(env, "closed") else env
+
     def check(self, observation_space: Space, action_space: Space) -> None:
         """Raise unless the model was made for these spaces."""
         self._make_scorer(observation_space, action_space)
@@ -90,6 +98,8 @@ class SB3Learner(GradientLearner):
         if self._trainable and (self._is_fresh or examples.restart):
             self._fill_blank_normalizer(examples)
         normalizer = self._normalizer(examples.observation_space)
+        if "action_masks" not in inspect.signature(self.model.predict).parameters:
+            examples = examples.without_masks()  # a model that takes no mask must learn to avoid what is forbidden
         self._train(scorer, examples, seed, clips=True, normalizer=normalizer)
         self.finish(examples)
         return _as_policy(scorer, normalizer)
@@ -102,8 +112,8 @@ class SB3Learner(GradientLearner):
             load_layers(self._actor.head, policy.layers)
         elif isinstance(policy, TorchBackedPolicy):
             scorer.module.load_state_dict(policy.module.state_dict())
-        else:  # such as a mixture, which no one model can hold
-            return
+        else:
+            raise TypeError(f"an SB3 model cannot hold a {type(policy).__name__}")
         vec_normalize = self.model.get_vec_normalize_env()
         if policy.normalizer and vec_normalize:
             policy.normalizer.write_to(vec_normalize)
