@@ -8,13 +8,16 @@ from gymnasium import Space
 
 from imitation_envs.adapters.base import EnvAdapter
 from imitation_envs.data.relabelling import Answers
+from imitation_envs.experts.adapters.base import FunctionAdapter
 from imitation_envs.experts.adapters.kinds import adapt_expert, unwrap
+from imitation_envs.experts.adapters.remote import RemoteAdapter
 from imitation_envs.experts.base import AnyExpert, Expert, Oracle, privileged
 from imitation_envs.spaces.actions import Actions
 from imitation_envs.spaces.nested import Batcher, count, take
 from imitation_envs.spaces.types import Batch, Flags
 
 _BLOCK = 1024  # rows that the expert is asked about at a time
+_CALLS_IN_TURN = 8  # in a small block
 
 
 class _StoredRows:
@@ -44,12 +47,19 @@ class _StoredRows:
 class StoredLabeller:
     """Labels stored observations, block after block. The expert gets them as NumPy, or as the `env` would give them.
 
+    `in_small_blocks` is for a caller that saves the answers of a slow function as they come.
+
     Raises:
         TypeError: if the expert reads the env, of which a dataset keeps nothing.
     """
 
     def __init__(
-        self, expert: AnyExpert, observation_space: Space, action_space: Space, env: EnvAdapter | None = None
+        self,
+        expert: AnyExpert,
+        observation_space: Space,
+        action_space: Space,
+        env: EnvAdapter | None = None,
+        in_small_blocks: bool = False,
     ) -> None:
         inner, _, _ = unwrap(expert)
         if inner is None or isinstance(inner, Oracle | privileged | Expert):
@@ -60,6 +70,9 @@ class StoredLabeller:
         self._rows = _StoredRows(observation_space, action_space, env)
         self._expert = adapt_expert(expert, cast(EnvAdapter, self._rows))
         self.remembers = self._expert.remembers
+        self._block = 1 if self.remembers else _BLOCK
+        if in_small_blocks and isinstance(self._expert, FunctionAdapter | RemoteAdapter):
+            self._block = _CALLS_IN_TURN * getattr(self._expert.expert, "concurrency", 1)
 
     def label(
         self, observations: Batch, masks: Flags | None = None, steps: np.ndarray | None = None
@@ -76,9 +89,8 @@ class StoredLabeller:
         if steps is None and self.remembers:
             raise TypeError("this expert has a memory, so it can label only whole episodes, step by step")
         steps = np.zeros(size, int) if steps is None else np.asarray(steps)
-        block = 1 if self.remembers else _BLOCK
-        for first in range(0, size, block):
-            rows = np.arange(first, min(first + block, size))
+        for first in range(0, size, self._block):
+            rows = np.arange(first, min(first + self._block, size))
             self._rows.load(take(observations, rows), None if masks is None else masks[rows], steps[rows])
             labels, answered = self._rows.actions.blank(len(rows)), np.zeros(len(rows), bool)
             try:

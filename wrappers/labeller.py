@@ -13,7 +13,6 @@ from imitation_envs.common.checks import check_share
 from imitation_envs.data.dataset import Dataset
 from imitation_envs.data.recorder import Recorder
 from imitation_envs.data.step import Step
-from imitation_envs.data.viewing import in_views
 from imitation_envs.experts.adapters.kinds import adapt_expert, oracle_of
 from imitation_envs.experts.base import AnyExpert
 from imitation_envs.learning.policy import State
@@ -62,9 +61,13 @@ class Labeller:
         self._annotate = getattr(layers(adapter.env)[-1], "annotate", None) if adapter.env.render_mode else None
         adapter.freeze_normalizers()
 
+    def __getstate__(self) -> dict[str, Any]:
+        """A copy is not paused, as nobody would resume it."""
+        return vars(self) | {"_pauses": 0}
+
     def record_into(self, dataset: Dataset) -> None:
-        """Store the steps that follow in this dataset, or in a copy of it if it was stored through other views."""
-        dataset = in_views(dataset, self.adapter)
+        """Store the steps that follow in this dataset, or in a copy if another wrapper has it in other views."""
+        dataset = dataset.in_views_of(self.adapter)
         dataset.adopt_spaces(self.adapter)
         if self.adapter.has_views:
             dataset.keep_expert_view(self.adapter.expert_space, names_of(self.adapter.views))

@@ -29,7 +29,7 @@ class DAggerWrapper(DAggerMixin, gym.Wrapper, gym.utils.RecordConstructorArgs):
             also `learn`'s default. Leave it out under a running RL algorithm, which would take the outcome for
             that of its own action.
         query: a rule for when to ask the expert. By default it is asked at every step.
-        dataset: labels to add to. If they were stored through other views, the wrapper's `dataset` is a converted copy.
+        dataset: labels to add to. They are converted to these views; in a copy, if they are another wrapper's.
         learner_obs: what the learner sees: a key of a `Dict` observation, a list of keys, a function of one
             observation, or `batched(fn)`. The wrapper returns this view, and the dataset and the policy have it.
         expert_obs: what the expert sees, in the same forms. By default each side sees the whole observation.

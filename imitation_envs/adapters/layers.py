@@ -69,7 +69,7 @@ def is_native(env: AnyEnv) -> bool:
     base = layers(env)[-1]
     if isinstance(base, gym.Env):
         return not is_single(env)
-    return "envs" not in vars(base) and not has_subprocesses(base)
+    return not isinstance(vars(base).get("envs"), list | tuple) and not has_subprocesses(base)
 
 
 def is_game(base: object) -> bool:

@@ -7,7 +7,7 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
-from imitation_envs.adapters.layers import AnyEnv, layers
+from imitation_envs.adapters.layers import AnyEnv, has_subprocesses, layers
 from imitation_envs.adapters.subenvs import in_each
 
 _OBSERVATION_SCALERS = (gym.wrappers.NormalizeObservation, gym.wrappers.vector.NormalizeObservation)
@@ -70,6 +70,8 @@ def share(source: AnyEnv, target: AnyEnv) -> None:
     """Make a model's own env normalise as the env that it is trained on does."""
     if state := save(source):
         load(target, state, getattr(target, "num_envs", 1))
+    elif has_subprocesses(layers(target)[-1]):
+        return  # the run has no need of these processes, and must not fail with them
     if _is_updating(target):
         raise ValueError(
             "the model's env has a NormalizeObservation that the DAgger wrapper's env lacks, so the model "

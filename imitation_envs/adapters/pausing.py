@@ -1,6 +1,7 @@
 """The DAgger wrappers that sit anywhere in an env, and playing through them as if they were not there."""
 
 import contextlib
+import sys
 from collections.abc import Iterator
 from typing import Any
 
@@ -22,12 +23,17 @@ def shows_a_view(env: AnyEnv) -> bool:
 @contextlib.contextmanager
 def paused_labelling(env: AnyEnv) -> Iterator[None]:
     """Let steps pass unlabelled, unmixed and unrecorded meanwhile, in sub-envs too."""
-    with contextlib.ExitStack() as undo:
-        _pause(env)
-        undo.callback(_resume, env)
-        if any(in_each(env, _pause)):
-            undo.callback(in_each, env, _resume)
+    _pause(env)
+    in_sub_envs = False
+    try:
+        in_sub_envs = any(in_each(env, _pause))
         yield
+    finally:
+        _resume(env)
+        if in_sub_envs:
+            # After an error a sub-env's process may be dead, and the first error is the one to tell.
+            with contextlib.suppress(Exception) if sys.exception() else contextlib.nullcontext():
+                in_each(env, _resume)
 
 
 def _pause(env: AnyEnv) -> bool:

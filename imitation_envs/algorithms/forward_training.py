@@ -64,7 +64,7 @@ def forward_training(
     config = dataclasses.replace(config, keywords={"block": block}, rounds=rounds, steps_per_round=labels)
     width = max(1, labels // (block * config.workers))
 
-    with Trainer(env, learner, config, returns_last=True) as trainer:
+    with Trainer(env, learner, config, returns_last=True, joins_fits=True) as trainer:
         for i in trainer.rounds():
             # The policies so far drive up to block i. There the expert drives, and labels.
             steps_at_best = max(labels, adapter.num_envs * block) * (i + 1)

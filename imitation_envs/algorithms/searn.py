@@ -40,7 +40,10 @@ def searn(
     rollouts = Rollouts(env, candidates, rollout_horizon, discount, redraw=True) if costs else None
     config = configure("searn", options, alpha=alpha, costs=costs, **(rollouts.keywords if rollouts else {}))
 
-    with Trainer(env, learner, config, returns_last=True, rounds_grow=False, labels_are_answers=not costs) as trainer:
+    trainer = Trainer(
+        env, learner, config, returns_last=True, rounds_grow=False, labels_are_answers=not costs, joins_fits=True
+    )
+    with trainer:
         for _ in trainer.rounds():
             members = members_of(trainer.policy)
             # Play the current mixture, in which the expert still has (1 - α)ⁿ.

@@ -25,7 +25,7 @@ def smile(env: DAggerMixin, learner: LearnerLike = None, *, alpha: float = 0.1, 
     """
     config = configure("smile", options, alpha=check_alpha(alpha))
 
-    with Trainer(env, learner, config, returns_last=True, rounds_grow=False) as trainer:
+    with Trainer(env, learner, config, returns_last=True, rounds_grow=False, joins_fits=True) as trainer:
         for _ in trainer.rounds():
             members = members_of(trainer.policy)
             # Play the current mixture, in which the expert still has (1 - α)ⁿ.

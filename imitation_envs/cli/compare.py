@@ -12,10 +12,7 @@ from imitation_envs.cli import folders, options, user_code
 from imitation_envs.cli.actors import ORACLE, ActorChoice
 from imitation_envs.cli.environments import EnvChoice
 from imitation_envs.cli.learners import LearnerChoice
-from imitation_envs.cli.normalizers import (
-    give_statistics,
-    read_statistics,
-)
+from imitation_envs.cli.normalizers import give_statistics, read_statistics
 from imitation_envs.cli.output import reporting, tell
 from imitation_envs.cli.recipe import ALGORITHMS
 from imitation_envs.cli.values import one_of

@@ -15,7 +15,6 @@ from imitation_envs.cli.folders import CHECKPOINT
 from imitation_envs.cli.values import settings_of
 from imitation_envs.data.dataset import Dataset
 from imitation_envs.data.examples import Examples
-from imitation_envs.data.viewing import in_views
 from imitation_envs.spaces.nested import split
 
 _MINARI_ID = re.compile(r"[-\w/]+-v\d+")
@@ -44,7 +43,7 @@ def load_all(sources: Sequence[str] | None, read: Sequence[str] | None, adapter:
         if not len(dataset):
             raise ValueError(f"{source} holds no labels")
         try:
-            dataset = in_views(dataset, adapter)
+            dataset = dataset.in_views_of(adapter)
             dataset.adopt_spaces(adapter)
         except ValueError as error:
             raise ValueError(f"{source}: {error}") from error

@@ -8,9 +8,7 @@ from typer import Argument, Option
 from imitation_envs.cli import options, sb3_files
 from imitation_envs.cli.actors import ActorChoice
 from imitation_envs.cli.folders import remembered
-from imitation_envs.cli.normalizers import (
-    statistics_file,
-)
+from imitation_envs.cli.normalizers import statistics_file
 from imitation_envs.cli.output import reporting, table_of
 from imitation_envs.common.lazy import require
 from imitation_envs.learning.policy import Policy

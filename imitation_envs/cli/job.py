@@ -12,9 +12,7 @@ from imitation_envs.cli.actors import ActorChoice
 from imitation_envs.cli.environments import EnvChoice
 from imitation_envs.cli.folders import RunFolder, Settings
 from imitation_envs.cli.learners import DEFAULT, LearnerChoice
-from imitation_envs.cli.normalizers import (
-    Statistics,
-)
+from imitation_envs.cli.normalizers import Statistics
 from imitation_envs.cli.recipe import Recipe
 from imitation_envs.cli.views import Views
 

@@ -14,11 +14,7 @@ from imitation_envs.cli.environments import EnvChoice
 from imitation_envs.cli.evaluate import add_policy
 from imitation_envs.cli.folders import POLICY, RunFolder, Settings, as_settings, default_path
 from imitation_envs.cli.learners import LearnerChoice
-from imitation_envs.cli.normalizers import (
-    give_statistics,
-    read_statistics,
-    save_statistics,
-)
+from imitation_envs.cli.normalizers import give_statistics, read_statistics, save_statistics
 from imitation_envs.cli.output import reporting
 from imitation_envs.cli.values import settings_of
 from imitation_envs.cli.views import Views

@@ -21,11 +21,7 @@ from imitation_envs.cli.evaluate import add_policy
 from imitation_envs.cli.folders import FINE_TUNED, POLICY, SB3_MODEL, RunFolder
 from imitation_envs.cli.job import Job, places_for
 from imitation_envs.cli.learners import LearnerChoice
-from imitation_envs.cli.normalizers import (
-    give_statistics,
-    read_statistics,
-    save_statistics,
-)
+from imitation_envs.cli.normalizers import give_statistics, read_statistics, save_statistics
 from imitation_envs.cli.output import Result, reporting, table_of, tell
 from imitation_envs.cli.recipe import (
     ALGORITHMS,

@@ -18,10 +18,7 @@ from imitation_envs.cli.actors import ORACLE, ActorChoice, has_oracle
 from imitation_envs.cli.demonstrations import load_dataset
 from imitation_envs.cli.environments import EnvChoice
 from imitation_envs.cli.filming import LINGER, Moment, Performance, frame_rate, recorded_episodes
-from imitation_envs.cli.normalizers import (
-    give_statistics,
-    read_statistics,
-)
+from imitation_envs.cli.normalizers import give_statistics, read_statistics
 from imitation_envs.cli.output import add_scores, reporting, tell
 from imitation_envs.cli.tape import Tape
 from imitation_envs.cli.views import Views, adapt_for_policy

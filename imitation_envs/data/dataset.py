@@ -19,6 +19,7 @@ from imitation_envs.data.parts import load_folder
 from imitation_envs.data.recordings import as_batches, observations_and_actions, space_of
 from imitation_envs.data.relabelling import relabelled
 from imitation_envs.data.tables import Tables
+from imitation_envs.data.viewing import in_views
 from imitation_envs.spaces.nested import join, split
 from imitation_envs.spaces.types import Batch
 from imitation_envs.storage.archive import FilePath
@@ -172,6 +173,14 @@ class Dataset(Tables):
     def adopt_spaces(self, env: EnvAdapter) -> None:
         """Take on the env's spaces if ours were only guessed; otherwise insist that they match."""
         self.__dict__ = in_spaces(self, env.observation_space, env.action_space).__dict__
+
+    def in_views_of(self, env: EnvAdapter) -> Self:
+        """Itself, converted to the env's views if need be; or a converted copy, if a wrapper still stores into it."""
+        converted = in_views(self, env)
+        if self.recorders:
+            return converted
+        self.__dict__ = converted.__dict__
+        return self
 
     def __repr__(self) -> str:
         return f"<Dataset of {len(self)} labels on {self.steps.size} steps>"

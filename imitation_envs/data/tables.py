@@ -97,7 +97,10 @@ class Tables:
         if self.expert_space is not None and layout(self.expert_space) != layout(space):
             raise ValueError(f"the dataset's expert saw observations in {self.expert_space}, but this one sees {space}")
         if self.views and views and self.views != views:
-            raise ValueError(f"steps that were stored through other views cannot be joined: {self.views}, and {views}")
+            raise ValueError(
+                f"steps that were stored through other views cannot be joined: {self.views}, and {views}. Convert one "
+                "first, by giving it as dataset= to a wrapper with the other's views"
+            )
         self.views = self.views or views
         self.expert_codec = self.expert_codec or ObservationColumns(space, "expert_observation", default=0)
         self.steps.layouts |= {**self.expert_codec.layouts, "has_expert_view": Layout((), bool, default=False)}

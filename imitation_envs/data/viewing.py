@@ -20,7 +20,11 @@ _VIEW_OR_WHOLE = (
     "the learner's view has the shape of a whole observation, so the dataset's observations are taken to be that view "
     "already. If they are whole ones, let learner_obs give another shape, or apply it to them yourself"
 )
-_TRIALS = 8  # batches of stored steps, on which a view is tried
+_VIEW_DROPPED = (
+    "the dataset's learner saw {}, but this wrapper has no learner_obs, so whole observations take their place. If the "
+    "env shows that view by itself, take it out of the env and give it as learner_obs"
+)
+_TRIALS = 16  # batches of stored steps, on which a view is tried
 
 
 def in_views[Made: Tables](source: Made, env: EnvAdapter) -> Made:
@@ -32,11 +36,13 @@ def in_views[Made: Tables](source: Made, env: EnvAdapter) -> Made:
     source.flush()
     stored, wanted = source.views, names_of(env.views)
     if stored is None:
-        return _from_recordings(source, env) if env.has_views and source.steps.size else source
+        return _from_recordings(source, env) if env.has_views else source
     whole = _whole_columns(source, stored, env)
     if stored == wanted and (whole is None or _views_agree(source, whole, env)):
         return source
     if whole is not None:
+        if wanted.learner == WHOLE != stored.learner and layout(source.observation_space) == layout(whole.space):
+            warnings.warn(_VIEW_DROPPED.format(stored.learner), stacklevel=2)
         return _through_views(_with_only(source, whole), env)
     if not env.has_views:
         return source  # the env's own observations may be that view
@@ -54,7 +60,8 @@ def _from_recordings[Made: Tables](source: Made, env: EnvAdapter) -> Made:
     """Observations that came through no view are whole, if their shape or their space shows it."""
     if env.views[0] is not None and layout(env.raw_space) == layout(env.observation_space):
         if source.guessed or env.raw_space == env.observation_space:
-            warnings.warn(_VIEW_OR_WHOLE, stacklevel=2)
+            if len(source):
+                warnings.warn(_VIEW_OR_WHOLE, stacklevel=2)
             return source
         if source.observation_space != env.raw_space:
             return source
@@ -89,12 +96,15 @@ def _views_agree(source: Tables, whole: ObservationColumns, env: EnvAdapter) -> 
         viewer.show(whole.unpack(source.steps, rows))
         return split(env.observation_space, viewer.obs) + split(env.expert_space, viewer.expert_obs)
 
+    differences = 0
     for rows in np.random.default_rng(0).choice(seen_by_both, (_TRIALS, env.num_envs)):
         stored = [part for columns, space in sides for part in split(space, columns.unpack(source.steps, rows))]
         now = seen(rows)
-        if not _are_close(now, stored) and _are_close(now, seen(rows)):  # a view that adds noise never repeats itself
-            return False
-    return True
+        if not _are_close(now, stored):
+            if not _are_close(now, seen(rows)):
+                return True  # a view with chance in it cannot be judged
+            differences += 1
+    return differences <= _TRIALS // 2  # one that only seldom blanks a sensor may have repeated itself
 
 
 def _are_close(first: list[np.ndarray], second: list[np.ndarray]) -> bool:
@@ -118,9 +128,9 @@ def _with_only[Made: Tables](source: Made, kept: ObservationColumns) -> Made:
 def _through_views[Made: Tables](whole: Made, env: EnvAdapter) -> Made:
     if not env.has_views:
         return whole
-    if env.views_read_env:
+    if env.views_read_env and env.views[0] is not None:
         raise ValueError("a view that looks at the env itself cannot be applied to the dataset's stored observations")
     target = type(whole)(env.observation_space, env.action_space)
     target.keep_expert_view(env.expert_space, names_of(env.views))
-    copy_steps(whole, target, viewer=copy.copy(env))
+    copy_steps(whole, target, viewer=None if env.views_read_env else copy.copy(env))
     return target

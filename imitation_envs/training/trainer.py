@@ -49,6 +49,7 @@ class Trainer:
         returns_last: the result is the last policy, and not the best on validation.
         rounds_grow: on our own schedule, rounds start small and grow. Otherwise they are even.
         labels_are_answers: False if a hook replaces the expert's answers.
+        joins_fits: the algorithm's `policy` is a composite, whose members the learner has fitted.
     """
 
     def __init__(
@@ -60,6 +61,7 @@ class Trainer:
         returns_last: bool = False,
         rounds_grow: bool = True,
         labels_are_answers: bool = True,
+        joins_fits: bool = False,
     ) -> None:
         self.labeller = labeller_of(env)
         self.adapter, self.dataset = self.labeller.adapter, self.labeller.dataset
@@ -76,6 +78,7 @@ class Trainer:
         self.history: list[Record] = []
         self.record: Record = {}  # of the round under way; an algorithm may add to it
         self._returns_last = returns_last
+        self._joins_fits = joins_fits
         self._chosen: Policy | None = None
         self._usable = UsableLabels(self.dataset, self.learner.accepts_nan)
         self._logged = 0  # records
@@ -239,7 +242,7 @@ class Trainer:
 
     def _adopt(self, policy: Policy) -> None:
         """No one model can hold a mixture or a per-step policy, so it gets the last member."""
-        self.learner.adopt((members_of(policy) or [policy])[-1])
+        self.learner.adopt(members_of(policy)[-1] if self._joins_fits else policy)
 
     def _restart(self) -> None:
         # Labels at hand may have come from this very seed, and its episodes would only be labelled again.

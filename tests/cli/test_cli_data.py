@@ -8,6 +8,21 @@ import numpy as np
 import pytest
 from commands import CART, SMALL, labels_of
 
+from imitation_envs.experts import named
+
+VERSIONS = """
+import os
+from imitation_envs import Dataset
+from imitation_envs.experts import named
+
+on_disk = []
+
+def act(obs):
+    on_disk.append(len(Dataset.load("run/relabelled.zip")) if os.path.exists("run/relabelled.zip") else 0)
+    return 0 // (10 - len(on_disk))
+
+expert = named(act, "first")
+"""
 SERVICE = """
 import threading
 
@@ -73,8 +88,19 @@ def test_labels_from_relabelling_do_not_outlive_the_experts_weights(run, refusal
     command = "train CartPole-v1 --expert signed:act --demonstrations first.csv --relabel --rounds 0 --test-episodes 0"
     first = run(command)
     sys.modules["signed"].signs[0] = -1
-    assert "does not give the answers" in refusal(f"{command} --out {first['folder']}")
+    assert "its expert is another" in refusal(f"{command} --out {first['folder']}")
     assert np.array_equal(labels_of(run(command)).expert_actions, 1 - labels_of(first).expert_actions)
+
+
+def test_relabelling_saves_as_it_goes_and_knows_an_expert_by_its_name(refusal, logs, monkeypatch):
+    monkeypatch.setattr("imitation_envs.cli.relabelling._SAVE_EVERY", -1)
+    Path("versions.py").write_text(VERSIONS)
+    command = "train CartPole-v1 --expert versions:expert --demonstrations first.csv --relabel --rounds 0 --out run"
+    assert "ZeroDivisionError" in refusal(command)
+    versions = sys.modules["versions"]
+    assert versions.on_disk == [0] * 8 + [8] * 2
+    versions.expert = named(versions.act, "second")
+    assert "its expert is another" in refusal(command)
 
 
 def test_a_runs_labels_serve_other_views(run):

@@ -27,17 +27,28 @@ def played(*views):
     return env.dataset
 
 
+@pytest.mark.filterwarnings("ignore:the dataset's learner saw")
 @pytest.mark.parametrize("stored", [(view, None) for view in VIEWS[1:]] + [(None, view) for view in VIEWS[1:]])
 def test_whole_observations_on_either_side_give_any_other_views(stored, tmp_path):
     played(*stored).save(tmp_path / "labels")
-    given = Dataset.load(tmp_path / "labels")
     for wanted in itertools.product(VIEWS, VIEWS[::2]):
-        converted, truth = wrapped(*wanted, dataset=given).dataset, played(*wanted)
-        assert (converted is given) == (wanted == stored)
-        assert_array_equal(converted.observations, truth.observations)
-        assert_array_equal(converted.expert_observations, truth.expert_observations)
-        assert [len(episode) for episode in converted.episodes] == [5, 5]
-    assert_array_equal(given.observations, played(*stored).observations)
+        given, truth = Dataset.load(tmp_path / "labels"), played(*wanted)
+        assert wrapped(*wanted, dataset=given).dataset is given
+        assert_array_equal(given.observations, truth.observations)
+        assert_array_equal(given.expert_observations, truth.expert_observations)
+        assert [len(episode) for episode in given.episodes] == [5, 5]
+
+
+def test_another_wrappers_dataset_is_converted_in_a_copy():
+    given = played([3, 2, 1, 0])
+    with pytest.warns(UserWarning, match="whole observations take their place"):
+        converted = wrapped(dataset=given).dataset
+    assert_array_equal(converted.observations, given.observations[:, ::-1])
+
+
+def test_an_empty_dataset_in_the_envs_spaces_takes_on_the_view():
+    given = Dataset(wrapped().observation_space, wrapped().action_space)
+    assert wrapped([0, 1], dataset=given).dataset.observation_space.shape == (2,)
 
 
 def test_with_no_whole_observations_the_learners_view_must_stay():
@@ -52,14 +63,16 @@ def test_with_no_whole_observations_the_learners_view_must_stay():
         given + played([2, 3], [2, 3])
 
 
-def test_a_view_that_adds_noise_keeps_what_it_stored():
+@pytest.mark.parametrize("chance", [0.05, 0.2, 0.5, 1])
+def test_a_view_that_adds_noise_keeps_what_it_stored(chance):
     rng = np.random.default_rng(0)
 
     def noisy(obs):
-        return obs + rng.normal(size=4)
+        return obs + rng.normal(size=4) * (rng.random() < chance)
 
-    given = played(noisy)
-    assert wrapped(noisy, dataset=given).dataset is given
+    for _ in range(10):
+        given = played(noisy)
+        assert wrapped(noisy, dataset=given).dataset is given
 
 
 def test_a_view_that_looks_at_the_env_is_not_applied_to_stored_steps():
@@ -67,3 +80,5 @@ def test_a_view_that_looks_at_the_env_is_not_applied_to_stored_steps():
     env.reset(seed=0)
     with pytest.raises(ValueError, match="looks at the env itself"):
         DAggerWrapper(env, dataset=played(), learner_obs=lambda obs: env.unwrapped.state[:2])
+    teaching = DAggerWrapper(env, dataset=played(), expert_obs=lambda obs: env.unwrapped.state[:2])
+    assert_array_equal(teaching.dataset.observations, played().observations)

@@ -115,3 +115,14 @@ def test_a_method_is_known_as_the_wrappers_own_expert():
     env = DAggerWrapper(gym.make("CartPole-v1"), planner.act, learner_obs=[3, 0, 0, 1])
     alone = evaluate(planner.act, gym.make("CartPole-v1"), episodes=2, seed=0)
     assert evaluate(planner.act, env, episodes=2, seed=0).returns.tolist() == alone.returns.tolist()
+
+
+@pytest.mark.filterwarnings("ignore:.*ERROR")
+def test_a_sub_envs_error_is_the_one_that_is_told():
+    def make():
+        return DAggerWrapper(gym.wrappers.TransformReward(gym.make("CartPole-v1"), lambda _: 1 / 0), lambda obs: 0)
+
+    env = gym.vector.AsyncVectorEnv([make])
+    with pytest.raises(ZeroDivisionError):
+        evaluate(lambda obs: 0, env)
+    env.close(terminate=True)

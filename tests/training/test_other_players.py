@@ -1,15 +1,20 @@
 """Whatever else plays during a run: a callback, a second wrapper, an `eval_env`, and an SB3 model by itself."""
 
+import copy
+
 import gymnasium as gym
 import numpy as np
 import pytest
 from gymnasium.wrappers import NormalizeObservation, RecordEpisodeStatistics
 from sklearn.linear_model import Ridge
 from stable_baselines3 import DQN, PPO
+from stable_baselines3.common.vec_env import SubprocVecEnv
 
 from classic import cartpole
 from imitation_envs import algorithms
 from imitation_envs.experts import privileged
+from imitation_envs.learning import SklearnLearner
+from imitation_envs.learning.composites import MixturePolicy
 from imitation_envs.wrappers import DAggerWrapper
 
 pytestmark = pytest.mark.filterwarnings("ignore:NormalizeObservation has been frozen", "ignore:no episode ended")
@@ -41,6 +46,34 @@ def test_a_callback_that_plays_spends_no_labels_and_leaves_no_gap_in_an_episode(
     env.learn(Ridge(), rounds=3, steps_per_round=20, callback=play, **QUICK)
     assert len(calls) == len(env.dataset) == 60
     assert [len(episode) for episode in env.dataset.episodes] == [20] * 3
+
+
+def test_a_copy_that_a_callback_makes_goes_on_labelling():
+    env, copies = DAggerWrapper(cart(), cartpole), []
+    env.learn(Ridge(), rounds=1, steps_per_round=20, callback=lambda run: copies.append(copy.deepcopy(env)), **QUICK)
+    copies[0].learn(Ridge(), rounds=1, steps_per_round=10, **QUICK)
+    assert len(copies[0].dataset) == 30
+
+
+def test_a_learner_whose_own_fit_is_a_mixture_is_given_that_back():
+    class Bagging(SklearnLearner):
+        def fit(self, examples, seed):
+            return MixturePolicy([super().fit(examples, seed)] * 2, [0.5, 0.5])
+
+        def adopt(self, policy):
+            self.adopted = policy
+
+    learner = Bagging(Ridge())
+    assert DAggerWrapper(cart(), cartpole).learn(learner, max_labels=20, **QUICK).policy is learner.adopted
+
+
+def test_a_models_env_may_have_lost_its_processes():
+    model = PPO("MlpPolicy", SubprocVecEnv([lambda: gym.make("CartPole-v1")], "spawn"), device="cpu")
+    model.env.processes[0].kill()
+    model.env.processes[0].join()
+    env = DAggerWrapper(cart(), cartpole)
+    env.learn(model, max_labels=20, **QUICK)
+    assert len(env.dataset) == 20
 
 
 def test_wrapping_twice_asks_once():

@@ -15,6 +15,7 @@ import numpy as np
 from imitation_envs.adapters.detached import Detached
 from imitation_envs.adapters.kinds import adapt_env
 from imitation_envs.adapters.layers import AnyEnv, kind_of
+from imitation_envs.adapters.pausing import labellers_in
 from imitation_envs.adapters.subenvs import in_each
 from imitation_envs.adapters.views import ViewArgument
 from imitation_envs.common import pickling
@@ -164,4 +165,6 @@ def unpack(packed: bytes) -> Labeller:
     if adapter.num_envs != setup.num_envs:
         raise ValueError(f"env_factory must make {setup.num_envs} envs at once, as the wrapped env has")
     adapter.load_normalizer_state(setup.normalizers or {})
+    for inner in labellers_in(adapter.env):
+        inner.pause()
     return labeller
