@@ -128,7 +128,7 @@ def _with_only[Made: Tables](source: Made, kept: ObservationColumns) -> Made:
 def _through_views[Made: Tables](whole: Made, env: EnvAdapter) -> Made:
     if not env.has_views:
         return whole
-    if env.views_read_env and env.views[0] is not None:
+    if env.views_read_env and env.views[0] is not None and whole.steps.size:
         raise ValueError("a view that looks at the env itself cannot be applied to the dataset's stored observations")
     target = type(whole)(env.observation_space, env.action_space)
     target.keep_expert_view(env.expert_space, names_of(env.views))
