@@ -5,7 +5,8 @@ from typing import Any
 import numpy as np
 from gymnasium import Space, spaces
 
-from imitation_envs.adapters.layers import AnyEnv
+from imitation_envs.adapters.layers import AnyEnv, find_attribute, has_subprocesses, layers
+from imitation_envs.adapters.subenvs import in_each
 from imitation_envs.common.checks import check_count
 from imitation_envs.data.examples import Examples
 from imitation_envs.learning.kinds import LearnerLike, as_learner
@@ -13,7 +14,7 @@ from imitation_envs.learning.learner import Learner, Record
 from imitation_envs.learning.player import with_explicit_state
 from imitation_envs.learning.policy import Inputs, Policy, State
 from imitation_envs.learning.policy_kinds import Part
-from imitation_envs.learning.stacking import Stacker, choose_axes
+from imitation_envs.learning.stacking import Stacker, check_order, choose_axes
 from imitation_envs.spaces.compatibility import layout
 from imitation_envs.spaces.nested import count, leaves, split
 from imitation_envs.spaces.types import Batch, Index
@@ -27,7 +28,8 @@ class History(Learner):
 
     They come oldest first, and an episode's first observation stands in for those before it. Vectors are joined end to
     end, and images by their channels. An estimator also gets the change from each frame of floats to the next. An SB3
-    model must be built for the stacked input, as by `FrameStackObservation` or `VecFrameStack`.
+    model must be built for the stacked input, as by `FrameStackObservation` or `VecFrameStack`, and gets zeros
+    before an episode's start if that gives it such.
 
     The policy takes one observation at a time and keeps the others itself, and the dataset stores each once.
 
@@ -78,10 +80,26 @@ class History(Learner):
         self.learner.log(record)
 
     def _stacker(self, space: Space) -> Stacker:
-        sb3_model = getattr(self.learner, "model", None)
-        axes = choose_axes(space, self.steps, getattr(sb3_model, "observation_space", None))
+        model_space = getattr(getattr(self.learner, "model", None), "observation_space", None)
+        check_order(space, model_space)
+        axes = choose_axes(space, self.steps, model_space)
         # Our networks find the changes by whitening. A tree or a plain scaler cannot.
-        return Stacker(space, self.steps, axes, changes=hasattr(self.learner, "estimator"))
+        changes = hasattr(self.learner, "estimator")
+        return Stacker(space, self.steps, axes, changes, self._model_pads_with_zeros)
+
+    @property
+    def _model_pads_with_zeros(self) -> bool:
+        """As SB3's `VecFrameStack` does, and Gymnasium's `FrameStackObservation` if it is told to."""
+        env = getattr(getattr(self.learner, "model", None), "env", None)
+        if env is None:
+            return False
+        if find_attribute(env, "stacked_obs") is not None:
+            return True
+        return not has_subprocesses(layers(env)[-1]) and any(in_each(env, _stacks_zeros))
+
+
+def _stacks_zeros(env: AnyEnv) -> bool:
+    return find_attribute(env, "padding_type") == "zero"
 
 
 class StackedExamples(Examples):
@@ -116,7 +134,10 @@ class StackedExamples(Examples):
         oldest_known = (window_rows >= 0).argmax(1, keepdims=True)
         rows = np.where(window_rows >= 0, window_rows, np.take_along_axis(window_rows, oldest_known, 1))
         parts = split(self._plain.observation_space, self._plain.step_observations(rows.ravel()))
-        return self._stacker([part.reshape(*rows.shape, *part.shape[1:]) for part in parts])
+        windows = [part.reshape(*rows.shape, *part.shape[1:]) for part in parts]
+        if self._stacker.zero_padding:
+            windows = [np.where(window_rows.T >= 0, window.T, 0).T for window in windows]
+        return self._stacker(windows)
 
 
 class HistoryPolicy(Policy):
@@ -142,8 +163,9 @@ class HistoryPolicy(Policy):
         begun, inner_state = state[0], state[1 + len(frames) :]
         windows = [np.concatenate([old[:, 1:], frame[:, None]], axis=1) for old, frame in zip(state[1:], frames)]
         if np.count_nonzero(begun) < len(begun):
-            for window, frame in zip(windows, frames):
-                window[begun == 0] = frame[begun == 0, None]
+            if not self.stacker.zero_padding:
+                for window, frame in zip(windows, frames):
+                    window[begun == 0] = frame[begun == 0, None]
             begun = np.ones_like(begun)
         stacked = Inputs(self.stacker(windows), inputs.steps, inputs.rng, inputs.mask)
         actions, inner_state = self._player.step(stacked, inner_state)
@@ -159,14 +181,15 @@ class HistoryPolicy(Policy):
 def describe(policy: HistoryPolicy) -> dict[str, object]:
     """What a file holds of the policy."""
     stacker = policy.stacker
-    return {"inner": policy.inner, "steps": stacker.steps, "axes": stacker.axes, "changes": stacker.changes}
+    stacking = {name: getattr(stacker, name) for name in ("steps", "axes", "changes", "zero_padding")}
+    return {"inner": policy.inner} | stacking
 
 
 def build(part: Part, observation_space: Space, action_space: Space) -> HistoryPolicy:
     """Undo `describe`."""
     steps, inner = _checked(part("steps")), part("inner")
     check_size(steps * spaces.flatdim(observation_space))
-    stacker = Stacker(observation_space, steps, part("axes"), part("changes"))
+    stacker = Stacker(observation_space, steps, part("axes"), part("changes"), part("zero_padding"))
     if not isinstance(inner, Policy) or layout(inner.observation_space) != layout(stacker.space):
         raise ValueError(f"its inner policy is not for {steps} stacked observations")
     return HistoryPolicy(inner, stacker)

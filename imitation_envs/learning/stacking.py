@@ -17,9 +17,13 @@ class Stacker:
         steps: how many are stacked.
         axes: for each leaf, the axis along which its frames are joined, or None to give them a new first axis.
         changes: whether a Box of floats is followed by the change from each of its frames to the next.
+        zero_padding: whether zeros stand in for the frames before an episode began, and not its first frame.
     """
 
-    def __init__(self, frame_space: Space, steps: int, axes: list[int | None], changes: bool) -> None:
+    def __init__(
+        self, frame_space: Space, steps: int, axes: list[int | None], changes: bool, zero_padding: bool = False
+    ) -> None:
+        self.zero_padding = zero_padding
         self.frame_space, self.steps, self.axes, self.changes = frame_space, steps, axes, changes
         frames = leaves(frame_space)
         self.with_changes = [changes and leaf.dtype.kind == "f" for leaf in frames]
@@ -57,12 +61,27 @@ def choose_axes(frame_space: Space, steps: int, model_space: Space | None = None
     axes = []
     for path, leaf in zip(paths(frame_space), leaves(frame_space)):
         axis = _usual_axis(leaf)
+        if len(leaf.shape) > 1 and _is_flat(model_space):  # flattened, its frames lie one after another
+            axis = None
         for other in [axis, None, *range(len(leaf.shape))]:
             if _joined_shape(steps, leaf.shape, other) == wanted_shapes.get(path):
                 axis = other
                 break
         axes.append(axis)
     return axes
+
+
+def check_order(frame_space: Space, model_space: Space | None) -> None:
+    """Refuse a flat model for nested frames, as its space does not tell in which order it gets their parts."""
+    if len(leaves(frame_space)) > 1 and _is_flat(model_space):
+        raise ValueError(
+            "the model takes nested observations stacked and flattened, in an order that cannot be told: put the "
+            "DAgger wrapper round FlattenObservation(env), and stack that for the model"
+        )
+
+
+def _is_flat(space: Space | None) -> bool:
+    return isinstance(space, spaces.Box) and len(space.shape) == 1
 
 
 def _usual_axis(leaf: Space) -> int | None:

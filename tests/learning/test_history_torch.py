@@ -7,13 +7,14 @@ import gymnasium as gym
 import numpy as np
 import pytest
 import torch
-from gymnasium.wrappers import FrameStackObservation, TransformObservation
+from gymnasium.wrappers import FlattenObservation, FrameStackObservation, TransformObservation
 from stable_baselines3 import PPO
 from stable_baselines3.common.vec_env import DummyVecEnv, VecFrameStack
 
 import classic
 import outside
 from imitation_envs import evaluate, load_policy
+from imitation_envs.experts import privileged
 from imitation_envs.learning import History, SB3Learner, TorchLearner
 from imitation_envs.wrappers import DAggerWrapper
 
@@ -62,6 +63,54 @@ def test_a_cnn_gets_the_frames_that_vec_frame_stack_would_give_it():
     policy(stacked.reset()[0, ..., 3:])
     frames = stacked.step(np.ones((1, 1)))[0][0]
     np.testing.assert_allclose(policy(frames[..., 3:]), model.predict(frames, deterministic=True)[0], atol=1e-5)
+
+
+def small_frames():
+    space = gym.spaces.Box(0, 255, (2, 3, 3), np.uint8)
+    return TransformObservation(
+        blind_pole(), lambda obs: np.resize(99 + 300 * obs, space.shape).astype(np.uint8), space
+    )
+
+
+@pytest.mark.parametrize(
+    ("plain", "stack"),
+    [
+        (blind_pole, lambda env: VecFrameStack(DummyVecEnv([lambda: env]), 4)),
+        (blind_pole, lambda env: FrameStackObservation(env, 4, padding_type="zero")),
+        (blind_pole, lambda env: FrameStackObservation(env, 4)),
+        (small_frames, lambda env: FlattenObservation(FrameStackObservation(env, 4))),
+        (small_frames, lambda env: VecFrameStack(DummyVecEnv([lambda: FlattenObservation(env)]), 4)),
+    ],
+)
+def test_the_model_acts_in_its_own_env_as_the_policy_does(plain, stack, tmp_path):
+    model, env = PPO("MlpPolicy", stack(plain()), device="cpu"), plain()
+    teacher = privileged(lambda pole: classic.cartpole(pole.state))
+    DAggerWrapper(env, teacher).learn(History(model), max_labels=100, **QUIET).policy.save(tmp_path / "policy")
+    policy = load_policy(tmp_path / "policy")
+    for seed in range(10):
+        model.env.seed(seed)
+        stacked, (obs, _) = model.env.reset(), env.reset(seed=seed)
+        policy.reset()
+        for _ in range(5):
+            actions, _ = model.predict(stacked, deterministic=True)
+            assert policy(obs) == actions[0]
+            stacked, obs = model.env.step(actions)[0], env.step(actions[0])[0]
+
+
+def test_zeros_before_an_episode_are_exported_too(tmp_path):
+    pytest.importorskip("onnxruntime")  # with which the export checks itself against the policy
+    model = PPO("MlpPolicy", VecFrameStack(DummyVecEnv([lambda: gym.make("Pendulum-v1")]), 3), device="cpu")
+    policy = (
+        DAggerWrapper(gym.make("Pendulum-v1"), classic.pendulum).learn(History(model, 3), max_labels=50, **QUIET).policy
+    )
+    policy.export(tmp_path / "policy.onnx")
+    assert policy.stacker.zero_padding and (tmp_path / "policy.onnx").exists()
+
+
+def test_a_flat_model_for_nested_frames_is_refused():
+    model = PPO("MlpPolicy", VecFrameStack(DummyVecEnv([lambda: FlattenObservation(gym.make("Blackjack-v1"))]), 4))
+    with pytest.raises(ValueError, match=r"round FlattenObservation\(env\)"):
+        DAggerWrapper(gym.make("Blackjack-v1"), lambda obs: 0).learn(History(model), **QUIET)
 
 
 def test_a_recurrent_student_keeps_its_own_memory_beside_the_window():

@@ -96,7 +96,10 @@ def _history(policy: HistoryPolicy, parts: list[Value]) -> Value:
     for name, leaf, newest, axis, with_changes in each_leaf:
         window = graph.recall(f"past_{name}", leaf.dtype, (stacker.steps, *leaf.shape))
         has_past = begun.reshape(*np.ones(len(leaf.shape), int)) > 0
-        frames = [graph.where(has_past, window.take(step), newest) for step in range(1, stacker.steps)] + [newest]
+        earlier = [window.take(step) for step in range(1, stacker.steps)]  # zeros, until they are filled
+        if not stacker.zero_padding:
+            earlier = [graph.where(has_past, frame, newest) for frame in earlier]
+        frames = [*earlier, newest]
         graph.remember(window, _joined(frames, leaf.shape, None))
         if with_changes:
             frames += [later - earlier for earlier, later in itertools.pairwise(frames)]
