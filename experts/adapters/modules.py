@@ -37,11 +37,13 @@ class ModuleAdapter(PolicyAdapter):
         from imitation_envs.learning.torch.policy import module_policy
 
         self.has_probabilities = not self.adapter.actions.continuous
-        self._module = _KeepsScores(module_policy(self.expert, self.observation_space, self.action_space))
+        frozen = module_policy(self.expert, self.observation_space, self.action_space)
+        self.expert = frozen.module  # so that workers and roll-outs get these weights too
+        self._module = _KeepsScores(frozen)
         return self._module
 
     def unchanging_parts(self) -> list[object]:
-        """The module, and our copy of it."""
+        """Our copy of the module, and the policy that holds it."""
         return [self.expert, self._module.policy]
 
     def answer(self, env_indices: np.ndarray) -> object:

@@ -1,7 +1,10 @@
 """Experts that read the env itself: oracles, privileged functions and experts with a memory."""
 
+import contextlib
 import copy
 import functools
+from typing import ClassVar
+from weakref import WeakValueDictionary
 
 import gymnasium as gym
 import numpy as np
@@ -56,30 +59,59 @@ class NativeAdapter(ExpertAdapter):
         self._store(query_mask, take_answer(checked, query_mask), labels, answered)
 
 
-class _SubEnvExpert:
-    """An expert beside one sub-env, in the process where that lives."""
+class _SubEnvReader:
+    """An oracle or a privileged function beside one sub-env, in the process where that lives."""
 
-    def __init__(self, expert: Expert | Oracle | privileged, needs_copy: bool, env: gym.Env) -> None:
-        self._env = env.unwrapped
-        if isinstance(expert, Expert):
-            self._own = copy.deepcopy(expert) if needs_copy else expert
-        else:
-            self._shared = expert
-            self._to_outer = OuterActions(env)
+    def __init__(self, expert: Oracle | privileged, env: gym.Env) -> None:
+        self._expert, self._env = expert, env.unwrapped
+        self._to_outer = OuterActions(env)
 
     def read(self) -> object:
-        if isinstance(self._shared, Oracle):
-            return self._to_outer(self._shared.label(self._env.game, self._env.state)[0])  # type: ignore[attr-defined]
-        return self._to_outer(self._shared(self._env))
+        if isinstance(self._expert, Oracle):
+            return self._to_outer(self._expert.label(self._env.game, self._env.state)[0])  # type: ignore[attr-defined]
+        return self._to_outer(self._expert(self._env))
 
-    def act(self, obs: Observation) -> object:
-        return self._own.act(obs, self._env)
+
+class _SubEnvExpert:
+    """An `Expert` beside one sub-env, in the process where that lives.
+
+    A single env has the user's own object, which may be one that cannot be copied. If another env takes that for an
+    episode, this one finishes its own with a copy.
+    """
+
+    _holders: ClassVar[WeakValueDictionary[int, _SubEnvExpert]] = WeakValueDictionary()  # by the expert's id
+
+    def __init__(self, expert: Expert, needs_copy: bool, env: gym.Env) -> None:
+        self._env = env.unwrapped
+        self._given = copy.deepcopy(expert) if needs_copy else expert
+        self._playing: Expert | None = self._given
 
     def reset(self) -> None:
-        self._own.reset(self._env)
+        holder = self._holders.get(id(self._given), self)
+        if holder is not self:
+            holder._go_on_with_a_copy()
+        self._holders[id(self._given)] = self
+        self._playing = self._given
+        self._given.reset(self._env)
+
+    def act(self, obs: Observation) -> object:
+        return self._expert().act(obs, self._env)
 
     def observe(self, executed: Action) -> None:
-        self._own.observe(executed)
+        self._expert().observe(executed)
+
+    def _go_on_with_a_copy(self) -> None:
+        self._playing = None
+        with contextlib.suppress(Exception):  # which is no fault unless the episode does go on
+            self._playing = copy.deepcopy(self._given, {id(self._env): self._env})
+
+    def _expert(self) -> Expert:
+        if self._playing is None:
+            name = type(self._given).__name__
+            raise RuntimeError(
+                f"another env took this {name} in mid-episode, and it cannot be copied: make one for each"
+            )
+        return self._playing
 
 
 class PerEnvAdapter(ExpertAdapter):
@@ -89,7 +121,7 @@ class PerEnvAdapter(ExpertAdapter):
 
     def __init__(self, expert: Oracle | privileged, adapter: EnvAdapter, as_policy: bool = False) -> None:
         super().__init__(expert, adapter, as_policy)
-        self._experts = SubEnvObjects(adapter.env, functools.partial(_SubEnvExpert, expert, False))
+        self._experts = SubEnvObjects(adapter.env, functools.partial(_SubEnvReader, expert))
         self._to_outer = None if is_single(adapter.env) else OuterActions(adapter.env)
 
     def _label(self, query_mask: Flags, labels: np.ndarray, answered: Flags) -> None:

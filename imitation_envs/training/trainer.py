@@ -68,6 +68,8 @@ class Trainer:
         self.config = config
         self.labels_are_answers = labels_are_answers
         self.learner = as_learner(learner)
+        if learner is not None and self.labeller.expert_adapter.expert is getattr(self.learner, "model", learner):
+            raise ValueError("the learner is also the expert, which its training would change: load the model twice")
         self.learner.check(self.adapter.observation_space, self.adapter.action_space)
         self.sizes = sizes_for(self.labeller, config, rounds_grow)
         self.validation = Validation(self.adapter, config.eval_env, config.eval_episodes, self.sizes.steps_per_round)
@@ -242,7 +244,8 @@ class Trainer:
 
     def _adopt(self, policy: Policy) -> None:
         """No one model can hold a mixture or a per-step policy, so it gets the last member."""
-        self.learner.adopt(members_of(policy)[-1] if self._joins_fits else policy)
+        members = members_of(policy) if self._joins_fits else []  # a fit of recordings alone has none
+        self.learner.adopt(members[-1] if members else policy)
 
     def _restart(self) -> None:
         # Labels at hand may have come from this very seed, and its episodes would only be labelled again.

@@ -1,6 +1,7 @@
 """Every kind of expert gets the input that it expects, and its answer lands on the right step, in sb3's envs too."""
 
 import json
+import threading
 
 import gymnasium as gym
 import numpy as np
@@ -105,3 +106,36 @@ def test_a_third_partys_env_names_its_own_oracle():
 def test_what_is_no_expert_is_refused(expert, message):
     with pytest.raises((TypeError, ValueError), match=message):
         DAggerWrapper(Clock(), expert)
+
+
+class Counts(Expert):
+    def reset(self, env):
+        self.steps = 0
+
+    def act(self, obs, env):
+        return self.steps % 2
+
+    def observe(self, executed):
+        self.steps += 1
+
+
+def test_two_envs_may_share_an_expert_with_a_memory():
+    expert = Counts()
+    first, second = DAggerWrapper(Clock(), expert), DAggerWrapper(Clock(), expert)
+    for _ in range(2):
+        first.reset(), second.reset()
+        for env in (first, second, first, first, second):
+            env.step(0)
+    assert first.dataset.expert_actions.tolist() == [0, 1, 0] * 2
+    assert second.dataset.expert_actions.tolist() == [0, 1] * 2
+
+
+def test_a_shared_expert_that_cannot_be_copied_fails_only_if_both_episodes_go_on():
+    expert = Counts()
+    expert.lock = threading.Lock()
+    first, second = DAggerWrapper(Clock(), expert), DAggerWrapper(Clock(), expert)
+    for env in (first, second, first):
+        env.reset()
+        env.step(0)
+    with pytest.raises(RuntimeError, match="make one for each"):
+        second.step(0)

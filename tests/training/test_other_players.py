@@ -5,6 +5,7 @@ import copy
 import gymnasium as gym
 import numpy as np
 import pytest
+import torch
 from gymnasium.wrappers import NormalizeObservation, RecordEpisodeStatistics
 from sklearn.linear_model import Ridge
 from stable_baselines3 import DQN, PPO
@@ -123,3 +124,18 @@ def test_a_finished_run_of_many_members_gives_a_new_model_the_last(algorithm, tm
         observations = env.dataset.observations
         actions, _ = model.predict(observations, deterministic=True)
         assert np.array_equal(actions, run.policy.members[-1].act(observations))
+
+
+def test_one_model_cannot_be_both_expert_and_learner():
+    model = PPO("MlpPolicy", cart(), device="cpu")
+    with pytest.raises(ValueError, match="load the model twice"):
+        DAggerWrapper(cart(), model).learn(model)
+
+
+def test_workers_get_the_weights_that_a_module_had_when_it_was_wrapped():
+    module = torch.nn.Linear(4, 2)
+    module.weight.data[:], module.bias.data = 0, torch.tensor([0.0, 1.0])
+    env = DAggerWrapper(cart(), module)
+    module.bias.data *= -1
+    env.learn(Ridge(), rounds=1, steps_per_round=20, workers=2, **QUICK)
+    assert env.dataset.expert_actions.tolist() == [1] * 20

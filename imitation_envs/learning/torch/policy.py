@@ -15,7 +15,7 @@ from imitation_envs.spaces.normalizer import Normalizer
 from imitation_envs.spaces.types import Batch
 
 
-def module_policy(module: nn.Module, observation_space: Space, action_space: Space) -> Policy:
+def module_policy(module: nn.Module, observation_space: Space, action_space: Space) -> TorchBackedPolicy:
     """A copy of a bare module as a policy. It has a memory if the module is called as `module(obs, state)`."""
     scorer = Scorer(module, observation_space, action_space, takes_state(module))
     return RecurrentModulePolicy(scorer) if scorer.recurrent else ModulePolicy(scorer)
