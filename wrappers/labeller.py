@@ -68,7 +68,6 @@ class Labeller:
     def record_into(self, dataset: Dataset) -> None:
         """Store the steps that follow in this dataset, or in a copy if another wrapper has it in other views."""
         dataset = dataset.in_views_of(self.adapter)
-        dataset.adopt_spaces(self.adapter)
         if self.adapter.has_views:
             dataset.keep_expert_view(self.adapter.expert_space, names_of(self.adapter.views))
         self.dataset = dataset

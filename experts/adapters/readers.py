@@ -76,7 +76,7 @@ class _SubEnvExpert:
     """An `Expert` beside one sub-env, in the process where that lives.
 
     A single env has the user's own object, which may be one that cannot be copied. If another env takes that for an
-    episode, this one finishes its own with a copy.
+    episode, this one goes on with a copy.
     """
 
     _holders: ClassVar[WeakValueDictionary[int, _SubEnvExpert]] = WeakValueDictionary()  # by the expert's id
@@ -87,10 +87,12 @@ class _SubEnvExpert:
         self._playing: Expert | None = self._given
 
     def reset(self) -> None:
-        holder = self._holders.get(id(self._given), self)
-        if holder is not self:
-            holder._go_on_with_a_copy()
-        self._holders[id(self._given)] = self
+        kind = type(self._given)
+        if kind.reset is not Expert.reset or kind.observe is not Expert.observe:  # or else it has no memory
+            holder = self._holders.get(id(self._given), self)
+            if holder is not self:
+                holder._go_on_with_a_copy()
+            self._holders[id(self._given)] = self
         self._playing = self._given
         self._given.reset(self._env)
 
@@ -111,6 +113,7 @@ class _SubEnvExpert:
             raise RuntimeError(
                 f"another env took this {name} in mid-episode, and it cannot be copied: make one for each"
             )
+        self._given = self._playing  # a copy that was needed once is kept, and not made again for each episode
         return self._playing
 
 

@@ -17,6 +17,7 @@ from imitation_envs.adapters.base import EnvAdapter
 from imitation_envs.adapters.detached import Detached, detach_if_tied
 from imitation_envs.adapters.kinds import adapt_env
 from imitation_envs.adapters.layers import is_game, is_native, is_single, layers
+from imitation_envs.adapters.pausing import labellers_in
 from imitation_envs.adapters.references import env_objects, first_reached
 from imitation_envs.algorithms.branches import Branch, GameBranch, take_rows
 from imitation_envs.common import pickling
@@ -41,6 +42,8 @@ class Snapshots(ABC):
 
     def __init__(self, expert_adapter: ExpertAdapter) -> None:
         self.expert_adapter, self.adapter = expert_adapter, expert_adapter.adapter
+        if labellers_in(self.adapter.env):
+            raise ValueError("the env is in two DAgger wrappers, and roll-outs would ask the inner one's expert too")
 
     @abstractmethod
     def branches(self, asked: np.ndarray, count: int) -> Iterator[contextlib.AbstractContextManager[Branch]]:

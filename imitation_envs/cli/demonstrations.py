@@ -44,7 +44,6 @@ def load_all(sources: Sequence[str] | None, read: Sequence[str] | None, adapter:
             raise ValueError(f"{source} holds no labels")
         try:
             dataset = dataset.in_views_of(adapter)
-            dataset.adopt_spaces(adapter)
         except ValueError as error:
             raise ValueError(f"{source}: {error}") from error
         datasets.append(dataset)

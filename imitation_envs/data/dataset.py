@@ -175,8 +175,9 @@ class Dataset(Tables):
         self.__dict__ = in_spaces(self, env.observation_space, env.action_space).__dict__
 
     def in_views_of(self, env: EnvAdapter) -> Self:
-        """Itself, converted to the env's views if need be; or a converted copy, if a wrapper still stores into it."""
+        """Itself, in the env's views and spaces; or a converted copy, if a wrapper still stores into it."""
         converted = in_views(self, env)
+        converted.adopt_spaces(env)
         if self.recorders:
             return converted
         self.__dict__ = converted.__dict__

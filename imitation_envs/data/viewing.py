@@ -24,7 +24,8 @@ _VIEW_DROPPED = (
     "the dataset's learner saw {}, but this wrapper has no learner_obs, so whole observations take their place. If the "
     "env shows that view by itself, take it out of the env and give it as learner_obs"
 )
-_TRIALS = 16  # batches of stored steps, on which a view is tried
+_TRIALS = 200  # stored steps on which a view is tried
+_REPEATS = 1000  # of one on which it gives something else
 
 
 def in_views[Made: Tables](source: Made, env: EnvAdapter) -> Made:
@@ -96,15 +97,13 @@ def _views_agree(source: Tables, whole: ObservationColumns, env: EnvAdapter) -> 
         viewer.show(whole.unpack(source.steps, rows))
         return split(env.observation_space, viewer.obs) + split(env.expert_space, viewer.expert_obs)
 
-    differences = 0
-    for rows in np.random.default_rng(0).choice(seen_by_both, (_TRIALS, env.num_envs)):
+    for rows in np.random.default_rng(0).choice(seen_by_both, (1 + _TRIALS // env.num_envs, env.num_envs)):
         stored = [part for columns, space in sides for part in split(space, columns.unpack(source.steps, rows))]
         now = seen(rows)
         if not _are_close(now, stored):
-            if not _are_close(now, seen(rows)):
-                return True  # a view with chance in it cannot be judged
-            differences += 1
-    return differences <= _TRIALS // 2  # one that only seldom blanks a sensor may have repeated itself
+            # A view with chance in it cannot be judged. One that seldom blanks a sensor takes long to show that.
+            return any(not _are_close(now, seen(rows)) for _ in range(1 + _REPEATS // env.num_envs))
+    return True
 
 
 def _are_close(first: list[np.ndarray], second: list[np.ndarray]) -> bool:

@@ -14,7 +14,7 @@ from imitation_envs.adapters.subenvs import in_each
 from imitation_envs.common.checks import check_count
 from imitation_envs.evaluation.episodes import end_game, play_episodes
 from imitation_envs.evaluation.result import Evaluation, PlayedEpisode, summarise
-from imitation_envs.experts.adapters.kinds import adapt_expert
+from imitation_envs.experts.adapters.kinds import adapt_expert, unwrap
 from imitation_envs.experts.base import AnyExpert, Oracle
 from imitation_envs.learning.player import with_explicit_state
 from imitation_envs.learning.policy import Policy
@@ -51,7 +51,8 @@ def evaluate(
     adapter = adapt_env(env)
     with paused_labelling(env):
         for labeller in labellers_in(env):
-            if labeller.adapter.has_views and _is_among(policy, [labeller.expert, labeller.expert_adapter.expert]):
+            its_expert = [labeller.expert, unwrap(labeller.expert)[0], labeller.expert_adapter.expert]
+            if labeller.adapter.has_views and _is_among(policy, its_expert):
                 return evaluate_on(policy, labeller.adapter, episodes, seed, max_steps, as_policy=False)
         return evaluate_on(policy, adapter, episodes, seed, max_steps)
 

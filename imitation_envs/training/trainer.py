@@ -15,6 +15,7 @@ from imitation_envs.adapters.pausing import paused_labelling
 from imitation_envs.common.checks import check_share
 from imitation_envs.data.examples import Examples
 from imitation_envs.data.usable import UsableLabels
+from imitation_envs.experts.adapters.sb3 import SB3ExpertAdapter
 from imitation_envs.learning.composites import members_of
 from imitation_envs.learning.kinds import LearnerLike, as_learner
 from imitation_envs.learning.learner import Record
@@ -68,7 +69,8 @@ class Trainer:
         self.config = config
         self.labels_are_answers = labels_are_answers
         self.learner = as_learner(learner)
-        if learner is not None and self.labeller.expert_adapter.expert is getattr(self.learner, "model", learner):
+        teacher = self.labeller.expert_adapter
+        if isinstance(teacher, SB3ExpertAdapter) and teacher.expert is getattr(self.learner, "model", None):
             raise ValueError("the learner is also the expert, which its training would change: load the model twice")
         self.learner.check(self.adapter.observation_space, self.adapter.action_space)
         self.sizes = sizes_for(self.labeller, config, rounds_grow)

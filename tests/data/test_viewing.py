@@ -46,6 +46,12 @@ def test_another_wrappers_dataset_is_converted_in_a_copy():
     assert_array_equal(converted.observations, given.observations[:, ::-1])
 
 
+def test_a_view_that_differs_on_a_few_steps_is_another():
+    given = played(lambda obs: obs[2:])
+    converted = wrapped(lambda obs: np.minimum(obs[2:], 1), dataset=given).dataset
+    assert 0 < (given.observations > 1).any(1).mean() <= 0.2 and converted.observations.max() == 1
+
+
 def test_an_empty_dataset_in_the_envs_spaces_takes_on_the_view():
     given = Dataset(wrapped().observation_space, wrapped().action_space)
     assert wrapped([0, 1], dataset=given).dataset.observation_space.shape == (2,)

@@ -139,3 +139,16 @@ def test_a_shared_expert_that_cannot_be_copied_fails_only_if_both_episodes_go_on
         env.step(0)
     with pytest.raises(RuntimeError, match="make one for each"):
         second.step(0)
+
+
+def test_an_expert_with_no_memory_is_shared_as_it_is():
+    class Client(Expert):
+        def act(self, obs, env):
+            with self.lock:
+                return 1
+
+    expert = Client()
+    expert.lock = threading.Lock()
+    envs = gym.vector.SyncVectorEnv([lambda: DAggerWrapper(Clock(), expert)] * 2)
+    envs.reset()
+    assert [envs.step([0, 0])[4]["expert_action"].tolist() for _ in range(2)] == [[1, 1]] * 2

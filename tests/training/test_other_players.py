@@ -8,12 +8,13 @@ import pytest
 import torch
 from gymnasium.wrappers import NormalizeObservation, RecordEpisodeStatistics
 from sklearn.linear_model import Ridge
+from sklearn.tree import DecisionTreeClassifier
 from stable_baselines3 import DQN, PPO
 from stable_baselines3.common.vec_env import SubprocVecEnv
 
 from classic import cartpole
-from imitation_envs import algorithms
-from imitation_envs.experts import privileged
+from imitation_envs import algorithms, evaluate
+from imitation_envs.experts import named, privileged
 from imitation_envs.learning import SklearnLearner
 from imitation_envs.learning.composites import MixturePolicy
 from imitation_envs.wrappers import DAggerWrapper
@@ -82,6 +83,8 @@ def test_wrapping_twice_asks_once():
     inner = DAggerWrapper(cart(), counting(calls))
     DAggerWrapper(inner, counting(calls)).learn(Ridge(), max_labels=100, **QUICK)
     assert len(calls) == 100 and len(inner.dataset) == 0
+    with pytest.raises(ValueError, match="two DAgger wrappers"):
+        algorithms.aggrevate(DAggerWrapper(inner, cartpole), Ridge(), max_labels=10)
 
 
 @pytest.mark.parametrize("outside", [RecordEpisodeStatistics, lambda env: gym.vector.SyncVectorEnv([lambda: env])])
@@ -130,6 +133,17 @@ def test_one_model_cannot_be_both_expert_and_learner():
     model = PPO("MlpPolicy", cart(), device="cpu")
     with pytest.raises(ValueError, match="load the model twice"):
         DAggerWrapper(cart(), model).learn(model)
+    tree = DecisionTreeClassifier().fit([[0] * 4], [1])  # of which only clones are fitted
+    assert DAggerWrapper(cart(), tree).learn(tree, max_labels=10, **QUICK).policy([0] * 4) == 1
+
+
+def test_a_named_module_is_known_as_the_wrappers_own_expert():
+    module = torch.nn.Linear(4, 2)
+    env = DAggerWrapper(cart(), named(module, "teacher"), learner_obs=[0, 2])
+    assert (
+        evaluate(module, env, episodes=2, seed=0).mean_return
+        == evaluate(module, cart(), episodes=2, seed=0).mean_return
+    )
 
 
 def test_workers_get_the_weights_that_a_module_had_when_it_was_wrapped():
