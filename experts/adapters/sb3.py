@@ -1,7 +1,6 @@
 """A model of Stable-Baselines3 or sb3-contrib as an expert."""
 
 import copy
-import inspect
 from types import SimpleNamespace
 from typing import Any
 
@@ -9,9 +8,11 @@ import numpy as np
 from gymnasium import Space, spaces
 
 from imitation_envs.adapters.base import EnvAdapter
+from imitation_envs.adapters.layers import stack_of
+from imitation_envs.adapters.masks import takes_masks
 from imitation_envs.adapters.sb3_internals import attach_vec_normalize, without_training_state
 from imitation_envs.experts.adapters.base import BatchAdapter
-from imitation_envs.experts.adapters.sb3_inputs import FrameStack, ModelInputs, counts_from_start, stack_of
+from imitation_envs.experts.adapters.sb3_inputs import FrameStack, ModelInputs, counts_from_start
 from imitation_envs.experts.adapters.vec_normalize import frozen_copy, trained_under
 from imitation_envs.experts.base import Answer, AnyExpert
 from imitation_envs.spaces.features import categories
@@ -31,7 +32,7 @@ class SB3ExpertAdapter(BatchAdapter):
         self._vec_normalize = frozen_copy(trained_under(expert, envs_normalizer))
         space = self._stack.space if self._stack else self.observation_space
         self._inputs = ModelInputs(expert, space, self._vec_normalize)
-        self._takes_masks = "action_masks" in inspect.signature(expert.predict).parameters
+        self._takes_masks = takes_masks(expert)
         self._is_recurrent = hasattr(self._policy, "lstm_actor")
         self._state: tuple[np.ndarray, ...] | None = None
         self.remembers = self._is_recurrent or self._stack is not None

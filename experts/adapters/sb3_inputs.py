@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 from gymnasium import Space, spaces
 
+from imitation_envs.adapters.layers import stack_of
 from imitation_envs.spaces.compatibility import layout
 from imitation_envs.spaces.features import Features, categories
 from imitation_envs.spaces.nested import is_image, join, leaves, split
@@ -88,11 +89,6 @@ class ModelInputs:
         if isinstance(ours, spaces.Discrete | spaces.MultiDiscrete):
             return array - ours.start + (theirs.start if self._counts_from_start else 0)
         return array if ours.shape == theirs.shape else np.moveaxis(array, -1, 1)
-
-
-def stack_of(model: Any) -> Any:
-    """The `StackedObservations` of any `VecFrameStack` in the model's own env, whose wrappers pass attributes on."""
-    return getattr(getattr(model, "env", None), "stacked_obs", None)
 
 
 def counts_from_start(model: Any) -> bool:

@@ -75,3 +75,8 @@ def is_native(env: AnyEnv) -> bool:
 def is_game(base: object) -> bool:
     """Whether an unwrapped env is one of ours, single or native."""
     return "game" in vars(base) and hasattr(base, "batched")
+
+
+def stack_of(model: Any) -> Any:
+    """The `StackedObservations` of any `VecFrameStack` in the model's own env, whose wrappers pass attributes on."""
+    return getattr(getattr(model, "env", None), "stacked_obs", None)

@@ -1,5 +1,6 @@
 """Getting action masks from an env: from its `action_masks()` if it has that, and otherwise from its `info`."""
 
+import inspect
 from collections.abc import Iterable
 from typing import Any
 
@@ -88,3 +89,8 @@ def _changes_actions(env: AnyEnv) -> bool:
     if is_single(env) and env.action_space != stack[-1].action_space:
         return True
     return any(isinstance(layer, gym.vector.VectorActionWrapper) for layer in stack)
+
+
+def takes_masks(model: Any) -> bool:
+    """Whether an SB3 model's `predict` can be given an action mask, as MaskablePPO's can."""
+    return "action_masks" in inspect.signature(model.predict).parameters

@@ -87,6 +87,11 @@ class RunFolder:
         self.stored = read_record(path)
         self._record = dict(self.stored) or {"version": _VERSION, "settings": settings, "history": []}
 
+    @property
+    def way_on(self) -> str:
+        """What to tell a user whose run has stopped on an error."""
+        return f"Once that is mended, go on with --out {shlex.quote(str(self.path))}"
+
     def has_passed(self, rounds: int | None, max_labels: int | None) -> bool:
         """Whether the run in it has gone further than these limits allow."""
         if not self.stored.get("history"):
@@ -128,8 +133,7 @@ class RunFolder:
             raise
         except Exception as error:
             if not is_empty():
-                way_on = f"Once that is mended, go on with --out {shlex.quote(str(self.path))}"
-                error.add_note(f"{self._labels_on_disk(dataset)}. {way_on}")
+                error.add_note(f"{self._labels_on_disk(dataset)}. {self.way_on}")
             raise
         finally:
             if is_empty():

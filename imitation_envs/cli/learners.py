@@ -78,9 +78,7 @@ class LearnerChoice:
     @property
     def is_ready_made(self) -> bool:
         """Whether it names an object of the user's, and not a class or a function that makes one."""
-        return user_code.is_named(self.name) and not isinstance(
-            user_code.find(self.name), type | FunctionType | functools.partial
-        )
+        return user_code.is_named(self.name) and not _is_a_maker(user_code.find(self.name))
 
     def described(self) -> dict[str, Any]:
         """What a run's folder records of it."""
@@ -104,7 +102,7 @@ class LearnerChoice:
     def _users_own(self, choice: EnvChoice, views: Views, env: gym.Env, seed: int) -> LearnerLike:
         """What a `module:name` is, or what it makes if it is a class or a function."""
         found: Any = user_code.find(self.name)
-        if self.is_ready_made:
+        if not _is_a_maker(found):
             return found
         arguments = [self._own_env(choice, views, env)] if _needs_an_argument(found) else []
         if "torch" in sys.modules:  # a module draws its first weights from torch's own generator
@@ -120,6 +118,10 @@ class LearnerChoice:
         if self.history:
             space = Stacker(space, self.history, choose_axes(space, self.history, None), changes=False).space
         return SpacesOnly(space, adapter.action_space)
+
+
+def _is_a_maker(found: object) -> bool:
+    return isinstance(found, type | FunctionType | functools.partial)
 
 
 def _needs_an_argument(maker: Any) -> bool:

@@ -1,6 +1,5 @@
 """`--relabel`. The new labels are kept in the run's folder as they come, so that none is asked for twice."""
 
-import shlex
 import time
 
 import gymnasium as gym
@@ -8,8 +7,9 @@ import numpy as np
 
 from imitation_envs.cli.folders import RELABELLED, RunFolder
 from imitation_envs.cli.views import Views
+from imitation_envs.data.copying import without_labels
 from imitation_envs.data.dataset import Dataset
-from imitation_envs.data.relabelling import ask_about_unlabelled, without_labels
+from imitation_envs.data.relabelling import ask_about
 from imitation_envs.experts.adapters.base import ExpertAdapter
 from imitation_envs.experts.adapters.kinds import adapt_expert
 from imitation_envs.experts.base import AnyExpert
@@ -50,16 +50,16 @@ def relabelled(recordings: Dataset, expert: AnyExpert, env: gym.Env, views: View
         dataset.save(file)
         return began + max(_SAVE_EVERY, (time.monotonic() - began) / _SAVING_SHARE)
 
+    unlabelled = np.setdiff1d(np.arange(dataset.steps.size), dataset.labels["step"])
     due = time.monotonic() + _SAVE_EVERY
     try:
-        for answers in ask_about_unlabelled(dataset, labeller):
+        for answers in ask_about(dataset, unlabelled, labeller):
             dataset.add_labels(answers.rows, answers.actions, **answers.extras())
             if time.monotonic() > due:
                 due = save()
     except Exception as error:
         if len(dataset):
-            way_on = f"Once that is mended, go on with --out {shlex.quote(str(folder.path))}"
-            error.add_note(f"{len(dataset):,} labels are saved in {folder.path}. {way_on}")
+            error.add_note(f"{len(dataset):,} labels are saved in {folder.path}. {folder.way_on}")
         raise
     finally:
         if len(dataset):

@@ -30,6 +30,13 @@ def blank_like[Made: Tables](source: Made) -> Made:
     return blank
 
 
+def without_labels[Made: Tables](source: Made) -> Made:
+    """A copy of the steps alone."""
+    target = blank_like(source)
+    copy_steps(source, target, with_labels=False)
+    return target
+
+
 def blocks_of(source: Tables, rows: np.ndarray) -> Iterator[np.ndarray]:
     """These rows, in pieces whose steps fit in memory."""
     size = max(1, _BLOCK_BYTES // source.steps.row_bytes)

@@ -37,16 +37,9 @@ class Labeller(Protocol):
         """Answer for each row, some at a time. `steps` are the rows' places in their episodes."""
 
 
-def without_labels[Made: Tables](source: Made) -> Made:
-    """A copy of the steps alone."""
-    target = blank_like(source)
-    copy_steps(source, target, with_labels=False)
-    return target
-
-
-def ask_about_unlabelled(dataset: Tables, labeller: Labeller) -> Iterator[Answers]:
-    """The answers for each step that has no label, with their rows in `steps`."""
-    rows, steps = np.setdiff1d(np.arange(dataset.steps.size), dataset.labels["step"]), None
+def ask_about(dataset: Tables, rows: np.ndarray, labeller: Labeller) -> Iterator[Answers]:
+    """The answers for these rows of `steps`. An expert with a memory must be asked about all of them."""
+    steps = None
     episodes = dataset.episode_steps() if labeller.remembers else []
     if episodes and sum(map(len, episodes)) == len(rows):
         rows = np.concatenate(episodes)
@@ -67,15 +60,14 @@ def relabelled[Made: Tables](source: Made, expert: object, adapt: Callable[[Spac
     action_space = source.action_space
     if source.guessed:
         observation_space, action_space = _with_categories(source), _with_fractions(action_space)
-    target = without_labels(source)
-    answers = list(ask_about_unlabelled(target, adapt(observation_space, action_space)))
+    answers = list(ask_about(source, np.arange(source.steps.size), adapt(observation_space, action_space)))
 
-    actions = Actions(action_space)
+    actions, target = Actions(action_space), blank_like(source)
     if source.guessed and answers:
         labels = actions.unpack(np.concatenate([some.actions for some in answers]))
         target = type(source)(source.observation_space, _space_for(labels, source.action_space))
         target.guessed = True
-        copy_steps(source, target, with_labels=False)
+    copy_steps(source, target, with_labels=False)
     for some in answers:
         packed = target.actions.check_many(actions.unpack(some.actions), len(some.rows), "the expert answered")
         target.add_labels(some.rows, packed, **some.extras())

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from gymnasium import Space, spaces
 
-from imitation_envs.adapters.layers import AnyEnv, find_attribute, has_subprocesses, layers
+from imitation_envs.adapters.layers import AnyEnv, find_attribute, has_subprocesses, layers, stack_of
 from imitation_envs.adapters.subenvs import in_each
 from imitation_envs.common.checks import check_count
 from imitation_envs.data.examples import Examples
@@ -80,26 +80,23 @@ class History(Learner):
         self.learner.log(record)
 
     def _stacker(self, space: Space) -> Stacker:
-        model_space = getattr(getattr(self.learner, "model", None), "observation_space", None)
+        sb3_model = getattr(self.learner, "model", None)
+        model_space = getattr(sb3_model, "observation_space", None)
         check_order(space, model_space)
         axes = choose_axes(space, self.steps, model_space)
         # Our networks find the changes by whitening. A tree or a plain scaler cannot.
         changes = hasattr(self.learner, "estimator")
-        return Stacker(space, self.steps, axes, changes, self._model_pads_with_zeros)
-
-    @property
-    def _model_pads_with_zeros(self) -> bool:
-        """As SB3's `VecFrameStack` does, and Gymnasium's `FrameStackObservation` if it is told to."""
-        env = getattr(getattr(self.learner, "model", None), "env", None)
-        if env is None:
-            return False
-        if find_attribute(env, "stacked_obs") is not None:
-            return True
-        return not has_subprocesses(layers(env)[-1]) and any(in_each(env, _stacks_zeros))
+        return Stacker(space, self.steps, axes, changes, _pads_with_zeros(sb3_model))
 
 
-def _stacks_zeros(env: AnyEnv) -> bool:
-    return find_attribute(env, "padding_type") == "zero"
+def _pads_with_zeros(sb3_model: object) -> bool:
+    """As SB3's `VecFrameStack` does, and Gymnasium's `FrameStackObservation` if it is told to."""
+    if stack_of(sb3_model) is not None:
+        return True
+    env = getattr(sb3_model, "env", None)
+    if env is None or has_subprocesses(layers(env)[-1]):
+        return False
+    return any(in_each(env, lambda sub_env: find_attribute(sub_env, "padding_type") == "zero"))
 
 
 class StackedExamples(Examples):

@@ -135,7 +135,7 @@ class Trainer:
             self._begin_round()
             yield self.progress.number
             self._end_round(began)
-            if not self._goes_on():
+            if not self._call_back():
                 break
         self._conclude()
 
@@ -313,8 +313,8 @@ class Trainer:
         words = f"{len(self.dataset):,} labels"
         self._show(self.progress.number, words if math.isnan(latest) else f"{words}, return {latest:.4g}")
 
-    def _goes_on(self) -> bool:
-        """Call the callback. What it plays on the wrapper is not labelled, as that would be outside the budget."""
+    def _call_back(self) -> bool:
+        """Returns whether to go on. What the callback plays is not labelled, as that would be outside the budget."""
         if not (self.config.callback and self.policy):
             return True
         obs = self.adapter.obs
@@ -359,7 +359,7 @@ class Trainer:
             self.validation.waiting.append((policy, record))
             validate(self.validation, self.collector, self.progress)
         self.learner.log(record)
-        self._goes_on()
+        self._call_back()
 
     def _run(self) -> Run:
         if self.policy is None:

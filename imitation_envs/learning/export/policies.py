@@ -95,9 +95,9 @@ def _history(policy: HistoryPolicy, parts: list[Value]) -> Value:
     each_leaf = zip(input_names(space), leaves(space), parts, stacker.axes, stacker.with_changes)
     for name, leaf, newest, axis, with_changes in each_leaf:
         window = graph.recall(f"past_{name}", leaf.dtype, (stacker.steps, *leaf.shape))
-        has_past = begun.reshape(*np.ones(len(leaf.shape), int)) > 0
         earlier = [window.take(step) for step in range(1, stacker.steps)]  # zeros, until they are filled
         if not stacker.zero_padding:
+            has_past = begun.reshape(*np.ones(len(leaf.shape), int)) > 0
             earlier = [graph.where(has_past, frame, newest) for frame in earlier]
         frames = [*earlier, newest]
         graph.remember(window, _joined(frames, leaf.shape, None))

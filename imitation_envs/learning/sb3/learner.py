@@ -1,9 +1,9 @@
 """Supervised training of an SB3 or sb3-contrib model, in place."""
 
-import inspect
 import re
 
 from imitation_envs.adapters.layers import AnyEnv, find_attribute
+from imitation_envs.adapters.masks import takes_masks
 from imitation_envs.common.lazy import require
 
 require("stable_baselines3", "sb3")
@@ -98,7 +98,7 @@ class SB3Learner(GradientLearner):
         if self._trainable and (self._is_fresh or examples.restart):
             self._fill_blank_normalizer(examples)
         normalizer = self._normalizer(examples.observation_space)
-        if "action_masks" not in inspect.signature(self.model.predict).parameters:
+        if not takes_masks(self.model):
             examples = examples.without_masks()  # a model that takes no mask must learn to avoid what is forbidden
         self._train(scorer, examples, seed, clips=True, normalizer=normalizer)
         self.finish(examples)
